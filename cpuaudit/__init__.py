@@ -1,0 +1,19 @@
+"""Find Kubernetes workloads that run on the wrong CPUs. docs/gate.md describes this API."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cpuaudit.api import AuditError, Report, assert_passes, compare, load, scan
+
+__version__ = "1.0.0"
+__all__ = ["AuditError", "Report", "assert_passes", "compare", "load", "scan"]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use: collectd imports this package on hosts that lack the API's dependencies.
+    if name in __all__:
+        return getattr(import_module("cpuaudit.api"), name)
+    raise AttributeError(name)

@@ -1,0 +1,3 @@
+from cpuaudit.cli import main
+
+main(prog_name="cpuaudit")

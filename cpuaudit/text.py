@@ -1,0 +1,40 @@
+"""Small helpers for text that people read."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from collections.abc import Iterable
+
+# C0 and C1 controls, line separators, bidirectional overrides, and what XML cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def decode(data: bytes) -> str:
+    """Read a file that a person saved, with or without a byte-order mark."""
+    return data.decode(json.detect_encoding(data), "replace")
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def verb(number: int, singular: str, plural: str) -> str:
+    return singular if number == 1 else plural
+
+
+def listing(names: Iterable[str], most: int = 5) -> str:
+    distinct = list(dict.fromkeys(names))
+    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
+    return ", ".join(distinct[:most]) + rest
+
+
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
+    return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
