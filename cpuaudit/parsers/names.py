@@ -1,0 +1,79 @@
+"""Container names from the log folders and from the runtimes' own records.
+
+/var/log/containers/<pod>_<namespace>_<container>-<ID>.log
+/var/log/pods/<namespace>_<pod>_<UID>/<container>
+"io.kubernetes.cri.container-name":"dpdk"
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from cpuaudit.capture import Item
+from cpuaudit.model import Sighting
+
+_FIELD_OF_KEY = {
+    "cri.container-name": "name",
+    "cri.container-type": "type",
+    "cri.sandbox-name": "pod",
+    "cri.sandbox-namespace": "namespace",
+    "cri.sandbox-uid": "pod_uid",
+    "cri-o.ContainerType": "type",
+    "docker.type": "type",
+    "container.name": "name",
+    "pod.name": "pod",
+    "pod.namespace": "namespace",
+    "pod.uid": "pod_uid",
+}
+# Valid for grep -E too. A runtime's record holds the container's environment, so only these are kept.
+RECORD_KEYS = (
+    f'"io[.]kubernetes[.]({"|".join(_FIELD_OF_KEY)})": *"[^"]*"'
+    '|"target[.]workload[.]openshift[.]io/management"|"(Pid|shares)": *[0-9]+|^[0-9]+$'
+)
+_RECORD_KEY = re.compile(RECORD_KEYS, re.MULTILINE)
+_CONTAINER_ID = re.compile(r"/([0-9a-f]{64})/")
+_POD_FOLDER = re.compile(r"/pods/([^_/]+)_([^_/]+)_([^_/]+)(?:/([^/]+))?$")
+_LINK = re.compile(r"/containers/([^_/]+)_([^_/]+)_([^/]+)\.log$")
+_LONGEST_LINK = 251
+
+
+def keep_record(text: str) -> str:
+    return "\n".join(match[0] for match in _RECORD_KEY.finditer(text))
+
+
+@lru_cache(maxsize=4096)
+def from_record(item: Item) -> Sighting | None:
+    container_id = _CONTAINER_ID.search(item.path)
+    if not container_id:
+        return None
+    pairs = re.findall(r'"io\.kubernetes\.([\w.-]+)": *"([^"]*)"', item.text)
+    found = {_FIELD_OF_KEY.get(key): value for key, value in pairs}
+    pid = re.search(r'(?m)^(?:"Pid": *)?(\d{1,10})$', item.text)
+    shares = re.search(r'"shares": *(\d{1,9})', item.text)
+    return Sighting(
+        container_id[1],
+        found.get("pod_uid"),
+        found.get("namespace"),
+        found.get("pod"),
+        found.get("name"),
+        # containerd keeps a task's folder only while it runs; the other runtimes keep theirs longer.
+        state="running" if item.path.endswith("/init.pid") else "unknown",
+        sandbox=found.get("type") in ("sandbox", "podsandbox") or found.get("name") == "POD",
+        pid=int(pid[1]) if pid else None,
+        managed="target.workload.openshift.io" in item.text,
+        shares=int(shares[1]) if shares else None,
+    )
+
+
+def from_log_paths(items: list[Item]) -> Iterator[Sighting]:
+    for item in items:
+        if match := _POD_FOLDER.search(item.path):
+            yield Sighting(None, match[3], match[1], match[2], match[4])
+        elif match := _LINK.search(item.path):
+            pod, namespace, rest = match.groups()
+            name, _, container_id = rest.rpartition("-")
+            was_cut = len(f"{pod}_{namespace}_{rest}") >= _LONGEST_LINK
+            if re.fullmatch(r"[0-9a-f]{6,64}" if was_cut else r"[0-9a-f]{64}", container_id):
+                yield Sighting(container_id, None, namespace, pod, name)
