@@ -1,0 +1,65 @@
+"""The part of a cluster that is about one host, and the proof that it is this host's cluster."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from cpuaudit.model import Gap, Pod
+from cpuaudit.node.witnesses import Witnesses
+from cpuaudit.parsers.kube import ApiNode, Cluster
+
+NO_API = "it needs the Kubernetes API; give --kubeconfig or --kube-json"
+
+
+@dataclass(frozen=True)
+class ApiView:
+    node_name: str | None = None
+    node: ApiNode | None = None
+    pods: list[Pod] = field(default_factory=list)
+    namespace_is_platform: dict[str, bool] = field(default_factory=dict)
+    why_no_pods: str | None = NO_API
+
+
+def of(cluster: Cluster | None, witnesses: Witnesses, host: str | None) -> ApiView:
+    if cluster is None:
+        return ApiView()
+    # Every subcloud has a controller-0, so a name proves nothing. A pod's UID does.
+    keys = _pod_keys(witnesses)
+    votes = Counter(cluster.node_of[key] for key in keys if cluster.node_of.get(key))
+    name = votes.most_common(1)[0][0] if votes else _by_name(cluster, host)
+    pods = cluster.pods_by_node.get(name, []) if name else []
+    is_foreign = not votes and (cluster.pods or cluster.nodes) and (name is None or _should_have_met(keys, pods))
+    problem = cluster.problem
+    if is_foreign:
+        problem = (
+            "the API describes another cluster: it knows none of this host's pods; check the kubeconfig or context"
+        )
+    if problem:
+        witnesses.gaps.append(Gap(problem, vital=False))
+    if is_foreign:
+        return ApiView(why_no_pods=problem)
+    why_no_pods = None if pods else problem or "the API data holds no pod of this host"
+    return ApiView(name, cluster.nodes.get(name or ""), pods, cluster.namespace_is_platform, why_no_pods)
+
+
+def _pod_keys(witnesses: Witnesses) -> set[str]:
+    sightings = (*witnesses.records, *witnesses.log_names)
+    entries = witnesses.state.entries if witnesses.state else ()
+    keys = {key for who in sightings for key in (who.pod_uid, who.id)}
+    keys.update(entry.pod_uid or entry.container_id for entry in entries)
+    keys.update(leaf.place.pod_uid for leaf in witnesses.cgroups.leaves.values())
+    return {key for key in keys if key and len(key) != 32}  # 32 digits: a static pod's hash
+
+
+def _should_have_met(keys: set[str], pods: list[Pod]) -> bool:
+    """A listing without UIDs, as `kubectl describe` gives, cannot be expected to share any."""
+    return bool(keys) and any(pod.uid and pod.workload.kind != "StaticPod" for pod in pods)
+
+
+def _by_name(cluster: Cluster, host: str | None) -> str | None:
+    names = [name for name in {*cluster.nodes, *cluster.pods_by_node} if name]
+    if host is None:
+        return names[0] if len(names) == 1 else None
+    alike = [name for name in names if name.partition(".")[0] == host.lower().partition(".")[0]]
+    return host if host in names else alike[0] if len(alike) == 1 else None
