@@ -1,0 +1,1 @@
+"""Each source makes Captures. Sources move bytes and cut out secrets; they judge nothing."""

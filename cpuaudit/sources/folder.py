@@ -1,0 +1,65 @@
+"""A folder of a host's files, from which no link leads out."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+
+
+class Folder:
+    def __init__(self, root: str) -> None:
+        self._given = root
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Links may have changed since the last sample."""
+        self.root = os.path.realpath(self._given).rstrip("/")
+        self._inside: set[str] = set()
+
+    def _confine(self, path: str) -> None:
+        if not self.root or not path or path in self._inside:
+            return
+        self._confine(path.rpartition("/")[0])
+        full = self.root + path
+        if os.path.islink(full) and not (os.path.realpath(full) + "/").startswith(self.root + "/"):
+            raise OSError(errno.EXDEV, "it is behind a link that leaves the folder")
+        self._inside.add(path)
+
+    def open(self, path: str) -> int:
+        flags = os.O_RDONLY | os.O_NONBLOCK  # a pipe in place of a file must not hang the scan
+        if not self.root:
+            return os.open(path, flags)
+        self._confine(path.rpartition("/")[0])
+        try:
+            return os.open(self.root + path, flags | os.O_NOFOLLOW)
+        except OSError as error:
+            if error.errno != errno.ELOOP:
+                raise
+        self._confine(path)
+        return os.open(self.root + path, flags)
+
+    def stat(self, path: str) -> os.stat_result:
+        self._confine(path.rpartition("/")[0])
+        status = os.lstat(self.root + path)
+        if stat.S_ISLNK(status.st_mode):
+            self._confine(path)
+            return os.stat(self.root + path)
+        return status
+
+    def read_small(self, path: str) -> str:
+        """For the kernel's own files, which one read gives whole."""
+        descriptor = self.open(path)
+        try:
+            return os.read(descriptor, 16384).decode(errors="replace")
+        finally:
+            os.close(descriptor)
+
+    def entries(self, path: str) -> list[os.DirEntry[str]]:
+        self._confine(path)
+        with os.scandir(self.root + path or "/") as found:
+            return list(found)
+
+    def names(self, path: str) -> list[str]:
+        self._confine(path)
+        return os.listdir(self.root + path or "/")

@@ -1,0 +1,72 @@
+"""Picks the CPU manager's lines out of a log of any size, in bounded memory."""
+
+from __future__ import annotations
+
+import gzip
+import zlib
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+from cpuaudit.errors import ParseError
+from cpuaudit.parsers import kubelet_log
+from cpuaudit.sources import limits
+
+NumberedLine = tuple[int, bytes]
+_NEEDLES = [needle.encode() for needle in kubelet_log.NEEDLES]
+_CHUNK = 2**18
+
+
+def matching_lines(stream: IO[bytes], first_number: int = 1) -> Iterator[NumberedLine]:
+    """Searches chunks rather than lines: nearly every line of a daemon.log is about something else."""
+    number, unfinished, total = first_number, b"", 0
+    while data := stream.read(_CHUNK):
+        total += len(data)
+        if total > limits.LOG_BYTES:
+            raise ParseError(f"it is larger than {limits.LOG_BYTES // limits.GIB} GiB")
+        chunk = unfinished + data
+        end = chunk.rfind(b"\n") + 1
+        unfinished = chunk[end : end + kubelet_log.LONGEST_LINE]
+        position = 0
+        for start in sorted(_line_starts(chunk, end)):
+            number += chunk.count(b"\n", position, start)
+            position = start
+            yield number, chunk[start : chunk.index(b"\n", start)]
+        number += chunk.count(b"\n", position, end)
+    if any(needle in unfinished for needle in _NEEDLES):
+        yield number, unfinished
+
+
+def _line_starts(chunk: bytes, end: int) -> set[int]:
+    starts = set()
+    for needle in _NEEDLES:
+        found = chunk.find(needle, 0, end)
+        while found >= 0:
+            starts.add(chunk.rfind(b"\n", 0, found) + 1)
+            found = chunk.find(needle, chunk.index(b"\n", found), end)
+    return starts
+
+
+def keep_events(lines: Iterable[NumberedLine]) -> str:
+    """Only lines of a known shape are kept: others that mention the CPU manager can hold anything."""
+    newest = deque(((number, line[: kubelet_log.LONGEST_LINE]) for number, line in lines), maxlen=limits.LOG_LINES)
+    texts = ((number, line.decode(errors="replace").strip("\0\r ")) for number, line in newest)
+    return "\n".join(f"{number}:{text}" for number, text in texts if kubelet_log.parse(text))
+
+
+def from_grep(lines: Iterable[bytes]) -> Iterator[NumberedLine]:
+    for line in lines:
+        number, _, text = line.rstrip(b"\n").partition(b":")
+        if number.isdigit():
+            yield int(number), text
+
+
+def read(path: str, stream: IO[bytes]) -> tuple[str, bool]:
+    """The kept lines of one file, and whether all of it could be read."""
+    lines: deque[NumberedLine] = deque(maxlen=limits.LOG_LINES)
+    try:
+        plain: Any = gzip.GzipFile(fileobj=stream, mode="rb") if path.endswith(".gz") else stream
+        lines.extend(matching_lines(plain))
+    except (EOFError, gzip.BadGzipFile, zlib.error, ParseError):
+        return keep_events(lines), False
+    return keep_events(lines), True

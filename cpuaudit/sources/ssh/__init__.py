@@ -1,0 +1,1 @@
+"""SSH with paramiko, behaving as `ssh HOST` would."""
