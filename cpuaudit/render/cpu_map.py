@@ -1,0 +1,82 @@
+"""The pictures on the HTML page, as plain data: a host's CPU map, and its timeline."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import datetime
+from typing import NamedTuple
+
+from cpuaudit.cpuset import CpuSet
+from cpuaudit.render.summary import Verdicts, is_open
+from cpuaudit.result import ContainerResult, Host
+
+POOL_LETTERS = {"platform": "P", "exclusive": "X", "isolated": "I", "shared": "S", "other": "·"}
+_MOST_CPUS = 1024
+
+
+class Cell(NamedTuple):
+    cpu: int
+    pool: str
+    also_shared: bool  # a platform or isolated CPU that is in the shared pool too
+    fault: str  # error, warning, or empty
+
+
+class Area(NamedTuple):
+    title: str
+    cores: list[list[Cell]]
+
+
+def areas(host: Host) -> list[Area]:
+    pools = host.pools()
+    faulty = {
+        severity: CpuSet.union(f.cpus for f in host.findings if is_open(f) and f.severity == severity)
+        for severity in ("error", "warning")
+    }
+
+    def cell(cpu: int) -> Cell:
+        unpinned = "shared" if host.cpu_manager_policy == "none" else "other"
+        pool = next((name for name, cpus in pools.items() if cpu in cpus), unpinned)
+        fault = next((severity for severity, cpus in faulty.items() if cpu in cpus), "")
+        return Cell(cpu, pool, pool != "shared" and cpu in pools["shared"], fault)
+
+    if host.numa:
+        return [
+            Area(
+                f"NUMA node {numa.id}",
+                [list(map(cell, core)) for core in numa.cores] or [[cell(cpu)] for cpu in numa.cpus],
+            )
+            for numa in host.numa
+        ]
+    seen = CpuSet.union((*pools.values(), *(container.cpus for container in host.containers)))
+    cpus = host.cpus.online or range(min(seen.mask.bit_length(), _MOST_CPUS))
+    return [Area("By number: the evidence has no topology", [[cell(cpu)] for cpu in cpus])] if cpus else []
+
+
+class Landing(NamedTuple):
+    time: str
+    position: float  # percent of the way from the first to the last
+    container: ContainerResult
+    verdict: str
+
+
+def timeline(host: Host) -> list[Landing]:
+    """When the containers that should not be on platform CPUs landed there."""
+    verdicts = Verdicts(host)
+    timed = []
+    for container in host.on_platform:
+        if container.placed_at and verdicts.findings(container):
+            with suppress(ValueError):
+                # klog's own stamps have no year. Any leap year serves for spacing them.
+                stamp = container.placed_at if "T" in container.placed_at else f"2000-{container.placed_at}"
+                timed.append((datetime.fromisoformat(stamp[:19]), container))
+    timed.sort(key=lambda pair: pair[0])
+    span = (timed[-1][0] - timed[0][0]).total_seconds() if timed else 0
+    return [
+        Landing(
+            (container.placed_at or "").replace("T", " ").partition(".")[0],
+            round(100 * (when - timed[0][0]).total_seconds() / (span or 1), 1),
+            container,
+            verdicts.word(container),
+        )
+        for when, container in timed
+    ]

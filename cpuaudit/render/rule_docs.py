@@ -1,0 +1,43 @@
+"""The rules as `cpuaudit explain` prints them, and as docs/rules.md holds them."""
+
+from __future__ import annotations
+
+import textwrap
+
+from cpuaudit.render.layout import Page
+from cpuaudit.rules import RULES, Rule
+
+
+def overview() -> str:
+    page = Page()
+    for rule in RULES.values():
+        page.say(f"{rule.name} ({rule.severity})")
+        page.say(rule.title, 4)
+    page.heading("`cpuaudit explain RULE` says more about one.")
+    return str(page)
+
+
+def explanation(rule: Rule) -> str:
+    page = Page()
+    page.say(f"{rule.name} ({rule.severity}): {rule.title}")
+    for title, text in (("What it means", rule.meaning), ("Why it matters", rule.why), ("Remedy", rule.remedy)):
+        page.heading(title)
+        page.say(text, 2, hang=0)
+    page.heading("Confirm it by hand")
+    page.verbatim(rule.confirm, 2)
+    return str(page)
+
+
+def manual() -> str:
+    blocks = ["# Rules", "`make docs` writes this page from the text that `cpuaudit explain` prints."]
+    for rule in RULES.values():
+        scope = " Off on a host that is `not-applicable`." if rule.about_placement else ""
+        paragraphs = (
+            f"{rule.title}. Default: **{rule.severity}**.{scope}",
+            rule.meaning,
+            f"**Why it matters.** {rule.why}",
+            f"**Remedy.** {rule.remedy}",
+        )
+        blocks += [f"## {rule.name}", *(textwrap.fill(text, 110, break_on_hyphens=False) for text in paragraphs)]
+        blocks.append(f"Confirm it by hand:\n\n```sh\n{rule.confirm}\n```")
+    return "\n\n".join(blocks) + "\n"
