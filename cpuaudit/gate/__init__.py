@@ -1,0 +1,1 @@
+"""`cpuaudit check`."""

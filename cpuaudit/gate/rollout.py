@@ -1,0 +1,163 @@
+"""The regression gate: scan, roll out, wait for things to settle, scan again, compare."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import dataclass, replace
+
+from cpuaudit import baseline
+from cpuaudit.errors import AuditError, UsageError
+from cpuaudit.fleet import Outcome, Scanner
+from cpuaudit.gate.application import Controller
+from cpuaudit.gate.scope import Scope
+from cpuaudit.model import Pod
+from cpuaudit.node.kubelet import DEFAULT_RECONCILE_SECONDS
+from cpuaudit.result import Report
+from cpuaudit.sources import kube
+from cpuaudit.text import listing
+
+POLL_SECONDS = 2
+_MOST_FAILED_POLLS = 3  # `system` fails for a moment when the controllers switch over
+
+
+@dataclass(frozen=True)
+class Rollout:
+    command: str | None = None
+    app: str | None = None
+    namespaces: tuple[str, ...] = ()
+    wait: float = 1800
+
+
+class Gate:
+    def __init__(self, scanner: Scanner, rollout: Rollout) -> None:
+        self._scanner, self._rollout, self._say = scanner, rollout, scanner.progress.say
+        self._controller = Controller(scanner.control_shell, scanner.request.root or "/")
+        self._scope = Scope(rollout.app or ", ".join(rollout.namespaces) or None, set(rollout.namespaces))
+        self._old_pods: set[str | None] | None = None
+        self._api_problem: str | None = None
+        self._end = 0.0
+
+    def check(self, before: Report | None) -> Report:
+        scanner, problems = self._scanner, []
+        if self._rollout.command:
+            outcomes = None if before else scanner.survey(scanner.fetch_cluster())
+            before = before or scanner.conclude(outcomes or [])
+            if scanner.interrupted.is_set():
+                return before
+            pods = self._pods(outcomes)
+            self._old_pods = {pod.uid for pod in pods} if pods else None
+        try:
+            self._roll_out()
+        except UsageError:
+            raise
+        except AuditError as error:
+            problems.append(str(error))
+        outcomes = scanner.survey(scanner.fetch_cluster())
+        after, pods = scanner.conclude(outcomes), self._pods(outcomes)
+        if self._scope.title and not pods:
+            after.notes.append("without the API, the pods' readiness and their other nodes are unknown")
+        problems = [*after.problems, *problems, *self._scope.shortfalls(after, pods)]
+        report = baseline.compare(
+            before, replace(after, problems=problems), scanner.request.fail_on, self._scope.covers
+        )
+        if report.verdict == "pass" and report.comparison:
+            return replace(report, comparison=replace(report.comparison, proved=self._scope.proof(report)))
+        return report
+
+    def _pods(self, outcomes: list[Outcome] | None = None) -> list[Pod]:
+        """From the run's API; else from $KUBECONFIG, which sees every node; else from each host's own kubectl."""
+        if self._scanner.request.no_api:
+            return []
+        cluster = self._scanner.fetch_cluster(("pods",))
+        if cluster is None and self._scanner.is_live and os.environ.get("KUBECONFIG"):
+            cluster = kube.fetch(kube.client_lister(None, None), ("pods",))
+        if cluster:
+            self._api_problem = cluster.problem
+            return cluster.pods
+        outcomes = outcomes or (self._scanner.survey(None) if self._scanner.is_live else [])
+        return [pod for outcome in outcomes if outcome.cluster for pod in outcome.cluster.pods]
+
+    def _roll_out(self) -> None:
+        rollout = self._rollout
+        if rollout.command:
+            self._say(f"running: {rollout.command}")
+            output = self._controller.run(rollout.command)
+            for line in (output.stdout + output.stderr).decode(errors="replace").splitlines():
+                self._say(f"  {line}")
+            if output.status:
+                raise AuditError(f"the --run command failed with status {output.status}: {output.complaint}")
+        self._end = time.monotonic() + rollout.wait
+        is_moving = bool(rollout.command) or self._scanner.is_live
+        try:
+            if rollout.app and is_moving:
+                self._await_application(rollout.app)
+        finally:
+            if rollout.app and (is_moving or not rollout.namespaces):
+                self._scope.add_charts(rollout.app, self._controller.charts(rollout.app))
+        if rollout.command or (is_moving and self._scope.title):
+            self._await_pods()
+
+    def _pause(self, waiting_for: str) -> None:
+        if time.monotonic() >= self._end:
+            raise AuditError(f"--wait expired after {self._rollout.wait:g} s, waiting for {waiting_for}")
+        self._say(f"waiting for {waiting_for}")
+        self._sleep(POLL_SECONDS)
+
+    def _sleep(self, seconds: float) -> None:
+        time.sleep(max(min(seconds, self._end - time.monotonic()), 0))
+
+    def _await_application(self, app: str) -> None:
+        failures = 0
+        while True:
+            try:
+                status, failures = self._controller.status(app), 0
+            except AuditError:
+                status, failures = "not answering", failures + 1
+                if failures == _MOST_FAILED_POLLS:
+                    raise
+            if status == "applied":
+                return
+            if status.endswith("-failed") or status == "missing":
+                raise AuditError(f"{app} is {status}; see `system application-show {app}`")
+            self._pause(f"{app}, which is {status}")
+
+    def _await_pods(self) -> None:
+        """Settled means ready, and the same pods still ready one reconcile period later."""
+        settled: set[str | None] | None = None
+        while True:
+            pods = self._pods()
+            watched = self._watched(pods)
+            if self._scanner.interrupted.is_set():
+                return
+            if self._api_problem and self._scope.title:
+                settled = None
+                self._pause(f"the API: {self._api_problem}")
+            elif unready := _unready(watched):
+                settled = None
+                self._pause(f"{listing(pod.name for pod in unready)} to be Ready")
+            elif settled == {pod.uid for pod in watched}:
+                return
+            elif settled is not None and time.monotonic() >= self._end:
+                self._pause("the pods to stop changing")
+            else:
+                settled = {pod.uid for pod in watched}
+                self._say("waiting one reconcile period")
+                self._sleep(DEFAULT_RECONCILE_SECONDS)
+
+    def _watched(self, pods: list[Pod]) -> list[Pod]:
+        new = [pod for pod in pods if self._old_pods is not None and pod.uid not in self._old_pods]
+        self._scope.adopt(new)
+        return (
+            [pod for pod in pods if self._scope.covers(pod.namespace, pod.workload.name)] if self._scope.title else new
+        )
+
+
+def _unready(pods: list[Pod]) -> list[Pod]:
+    """A failed attempt that its owner has since made good is history."""
+    fine = [pod for pod in pods if (pod.ready and not pod.deleted) or pod.phase == "Succeeded"]
+    made_good = {(pod.namespace, pod.workload) for pod in fine}
+    done = {id(pod) for pod in fine}
+    return [
+        pod for pod in pods if id(pod) not in done and not (pod.finished and (pod.namespace, pod.workload) in made_good)
+    ]
