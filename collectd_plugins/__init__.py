@@ -1,0 +1,1 @@
+"""The collectd adapter, its sample configuration, and the alert rules for Prometheus."""

@@ -1,0 +1,113 @@
+"""Hands cpuaudit's readings to collectd. `cpuaudit collectd-plugin DIR` installs it; see docs/monitoring.md."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from typing import Any
+
+import collectd
+
+from cpuaudit.monitor.alarms import Notice
+from cpuaudit.monitor.monitor import Monitor, Reading
+from cpuaudit.text import printable, unknown_name
+
+PLUGIN = "cpuaudit"
+_LONGEST_NAME = 63  # bytes, in collectd 5.5; later ones hold more
+_LONGEST_MESSAGE = 255
+_SEVERITIES = {"error": "NOTIF_FAILURE", "warning": "NOTIF_WARNING", "okay": "NOTIF_OKAY"}
+
+
+def short_name(name: str) -> str:
+    """collectd would cut a long name and rewrite a slash, and either could make two names one."""
+    safe = name.encode("ascii", "replace").decode().replace("/", "_")
+    if safe == name and len(name) <= _LONGEST_NAME and name.isprintable():
+        return name
+    return f"{printable(safe)[: _LONGEST_NAME - 9]}~{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:8]}"
+
+
+class Plugin:
+    def __init__(self) -> None:
+        self._settings: dict[str, Any] = {"Root": "/", "Policy": "", "Persist": 3.0, "Interval": 0.0}
+        self._misconfigured: str | None = None
+        self._monitor: Monitor | None = None
+        self._logged: str | None = None
+
+    def configure(self, block: Any) -> None:
+        """A mistake is logged, not raised: that would stop collectd, and the host's other plugins with it."""
+        keys = {key.lower(): key for key in self._settings}
+        for option in block.children:
+            key = keys.get(option.key.lower())
+            if key is None:
+                self._misconfigured = unknown_name("configuration key", option.key, self._settings)
+            elif [type(value) for value in option.values] != [type(self._settings[key])]:
+                self._misconfigured = f"{key} takes one {'number' if key in ('Persist', 'Interval') else 'quoted path'}"
+            else:
+                self._settings[key] = option.values[0]
+                continue
+            self._log_change(self._misconfigured)
+
+    def start(self) -> None:
+        interval = {"interval": self._settings["Interval"]} if self._settings["Interval"] > 0 else {}
+        collectd.register_read(self.read, name=PLUGIN, **interval)
+
+    def stop(self) -> None:
+        if self._monitor:
+            self._monitor.close()
+
+    def read(self) -> None:
+        started = time.monotonic()
+        try:
+            self._publish(self._reading(started))
+            _send("duration", "read", "", time.monotonic() - started)
+        except Exception as error:  # collectd would double the interval each time, up to a day
+            self._log_change(f"cannot publish: {error!r}")
+
+    def _reading(self, now: float) -> Reading:
+        if self._misconfigured:
+            return Reading.failed(self._misconfigured)
+        settings = self._settings
+        self._monitor = self._monitor or Monitor(settings["Root"], settings["Policy"] or None, int(settings["Persist"]))
+        return self._monitor.read(now)
+
+    def _publish(self, reading: Reading) -> None:
+        self._log_change(reading.problem)
+        for name, labels, value in reading.gauges:
+            *leading, last = [text for _, text in labels] or [""]
+            _send("gauge" if name in ("health", "audited") else "count", "-".join((name, *leading)), last, float(value))
+        for account, milliseconds in reading.counters.items():
+            _send("total_time_in_ms", f"{account.measure}-{account.place}", account.namespace, milliseconds)
+        for role, percent in reading.platform_share.items():
+            _send("percent", "platform_cpus", role, percent)
+        for notice in reading.notices:
+            _notify(notice)
+
+    def _log_change(self, problem: str | None) -> None:
+        if problem and problem != self._logged:
+            collectd.error(f"{PLUGIN}: {printable(problem)}")
+        elif self._logged and not problem:
+            collectd.info(f"{PLUGIN}: reading again")
+        self._logged = problem
+
+
+def _send(kind: str, group: str, subject: str, value: float) -> None:
+    collectd.Values(plugin=PLUGIN, plugin_instance=group, type=kind, type_instance=short_name(subject)).dispatch(
+        values=[value]
+    )
+
+
+def _notify(notice: Notice) -> None:
+    collectd.Notification(
+        plugin=PLUGIN,
+        plugin_instance=notice.subject.rule,
+        type="count",
+        type_instance=short_name(notice.subject.workload.replace("/", ".")),
+        severity=getattr(collectd, _SEVERITIES[notice.severity]),
+        message=printable(notice.message).encode("ascii", "replace").decode()[:_LONGEST_MESSAGE],
+    ).dispatch()
+
+
+_plugin = Plugin()
+collectd.register_config(_plugin.configure, name=__name__)
+collectd.register_init(_plugin.start, name=PLUGIN)
+collectd.register_shutdown(_plugin.stop, name=PLUGIN)
