@@ -1,0 +1,114 @@
+"""The options that several commands share, and the Request that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from cpuaudit.errors import ParseError, UsageError
+from cpuaudit.render import FORMATS
+
+if TYPE_CHECKING:
+    from cpuaudit.request import Request
+
+F = TypeVar("F", bound=Callable[..., Any])
+FIGURE_FORMATS = ("table", "json", "csv")
+_FILE = click.Path(exists=True, dir_okay=False)
+
+
+def _together(*decorators: Callable[[F], F]) -> Callable[[F], F]:
+    def decorate(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def scanning(function: F) -> F:
+    decorate: Callable[[F], F] = _together(
+        click.argument("targets", nargs=-1, metavar="[TARGET]..."),
+        click.option("--local", is_flag=True, help="Scan this machine."),
+        click.option("--demo", is_flag=True, help="Scan the capture that ships with cpuaudit."),
+        click.option("--hosts-file", metavar="FILE", help="Read targets from FILE, one a line."),
+        click.option("--cluster", is_flag=True, help="Scan the nodes that the Kubernetes API lists."),
+        click.option("--selector", metavar="LABELS", help="With --cluster: only the nodes with these labels."),
+        click.option("--policy", metavar="FILE", help="Namespaces, severities and waivers."),
+        click.option("--platform-cpus", metavar="LIST", help="The platform CPUs, such as 0-1,32-33."),
+        click.option("--kubeconfig", metavar="FILE", help="Ask this API, not each host's own kubectl."),
+        click.option("--context", metavar="NAME", help="The kubeconfig's context."),
+        click.option("--kube-json", metavar="FILE", multiple=True, help="Saved `kubectl get -o json`; repeatable."),
+        click.option("--no-api", is_flag=True, help="Judge without the Kubernetes API."),
+        click.option("--root", metavar="DIR", help="The host's files are under DIR, here or over SSH."),
+        click.option("-F", "config", type=_FILE, metavar="FILE", help="The ssh configuration file."),
+        click.option("-i", "identities", type=_FILE, metavar="FILE", multiple=True, help="A private key."),
+        click.option("-l", "user", metavar="USER", help="The user to log in as."),
+        click.option("-p", "port", type=click.IntRange(1, 65535), metavar="PORT", help="The SSH port."),
+        click.option("-J", "jump", metavar="HOSTS", help="Jump hosts, as in ssh."),
+        click.option("--via", metavar="CONTROLLER", help="Jump through it, and run kubectl and `system` there."),
+        click.option("--accept-new-host-keys", is_flag=True, help="Trust and remember unknown host keys."),
+        click.option("--jobs", type=click.IntRange(1), metavar="N", help="Hosts at once.  [default: 32]"),
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, 86400, min_open=True),
+            metavar="SECONDS",
+            help="For each host.  [default: 120]",
+        ),
+    )
+    return decorate(function)
+
+
+def output(formats: tuple[str, ...] = tuple(FORMATS)) -> Callable[[F], F]:
+    return _together(
+        click.option(
+            "-f", "--format", "format_name", type=click.Choice(formats), default="table", help="For standard output."
+        ),
+        click.option(
+            "-o",
+            "--output",
+            "paths",
+            metavar="FILE",
+            multiple=True,
+            help="Also write FILE; its suffix picks the format.",
+        ),
+    )
+
+
+def show_all(function: F) -> F:
+    return click.option("--all", "show_all", is_flag=True, help="List every container, and the CPU pools.")(function)
+
+
+def fail_on(default: str) -> Callable[[F], F]:
+    choices = click.Choice(["error", "warning", "never"])
+    return click.option(
+        "--fail-on", type=choices, default=default, show_default=True, help="The least severity that fails."
+    )
+
+
+def request(*, policy: str | None, platform_cpus: str | None, **given: Any) -> Request:
+    from dataclasses import fields, replace
+    from datetime import date
+
+    from cpuaudit.cpuset import CpuSet
+    from cpuaudit.policy import Policy
+    from cpuaudit.request import Request
+    from cpuaudit.sources.address import Address, SshOptions
+
+    intent = Policy()
+    if policy is not None:
+        from cpuaudit import policy_file
+
+        intent = policy_file.load(policy, date.today())
+    if platform_cpus is not None:
+        try:
+            intent = replace(intent, platform_cpus_option=CpuSet.parse(platform_cpus))
+        except ParseError as error:
+            raise UsageError(f"--platform-cpus: {error}") from None
+        if not intent.platform_cpus_option:
+            raise UsageError("--platform-cpus is empty; give a list such as 0-1,32-33")
+    ssh = SshOptions(**{field.name: given.pop(field.name) for field in fields(SshOptions)})
+    for hop in filter(None, (ssh.via, *(ssh.jump or "").split(","), ssh.user and f"{ssh.user}@host")):
+        Address.parse(hop)
+    return Request(policy=intent, ssh=ssh, **{name: value for name, value in given.items() if value is not None})
