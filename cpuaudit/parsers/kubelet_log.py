@@ -68,7 +68,7 @@ _QUOTED = re.compile(r'(\w+)="([^"]*)"')
 _LISTED = _loose(r"[(,] (namespace|pod UID|pod|container id|container|cpuset):? \"?([^,\"]*?)(?=[,\"]|\)(?:[;,]|$))")
 _GARBLED = _loose(r'([a-z0-9-]+)="([0-9a-f-]{32,36})" ([a-z0-9.-]+)="([a-z0-9-]+)" ([\d,-]+)="\(MISSING\)"')
 _CLOSED_LIST = _loose(r'(?:cpuset: |cpuSet=|cpuset=|reserved=|CPUs \()"([\d,-]*)"')
-_OPEN_LIST = _loose(r"cpuset=([\d,-]+)(?:$| [^>\d])")
+_OPEN_LIST = re.compile(r"cpuset=([\d,-]+)(?:$|\s)")  # not if a pager's mark or an ellipsis follows
 _DETAIL = {
     "started": _loose(r'(?:policy="|starting with )(static|none|[\w-]+(?="))'),
     "version": re.compile(r"\bv(1\.\d+\.\d+[\w.+-]*)"),
@@ -118,7 +118,7 @@ def _who(message: str) -> Sighting:
     pairs = _LISTED.findall(message) + _QUOTED.findall(message)
     found = {_FIELD_NAMES.get(key.lower().replace(" ", "")): value.strip() for key, value in pairs}
     namespace, pod, uid = found.get("namespace"), found.get("pod"), found.get("pod_uid")
-    if pod and (full := re.fullmatch(r"([^_]+)_([^_(]+)\(([^)]+)\)", pod)):
+    if pod and (full := re.fullmatch(r"([^_]+)_([^_(]+)\(([^)]+)\)?", pod)):
         pod, namespace, uid = full.groups()
     elif pod and re.fullmatch(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", pod):
         pod, uid = None, pod

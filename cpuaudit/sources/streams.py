@@ -53,7 +53,7 @@ def read_text(name: str, stream: Any, path: str | None) -> paste.Text:
     data = stream.read(limits.PASTE_BYTES + 1)
     if data.startswith(b"PK\x03\x04"):
         raise AuditError(f"{name} is a zip file; unpack it and scan what it holds")
-    if "\0" in decode(data[:_BLOCK]).lstrip("\0")[:100] or (data and not data[: limits.MIB].strip(b"\0")):
+    if _is_binary(data):
         raise AuditError(f"{name} is a binary file; give text, a tar archive or a folder")
     if len(data) <= limits.PASTE_BYTES:
         return paste.read(name, decode(data))
@@ -62,6 +62,13 @@ def read_text(name: str, stream: Any, path: str | None) -> paste.Text:
         return paste.from_log(name, _grep(path))
     whole: Any = Replay(data, stream)
     return paste.from_log(name, logs.keep_events(logs.matching_lines(whole)))
+
+
+def _is_binary(data: bytes) -> bool:
+    """NUL bytes alone do not show it: UTF-16 has them, and so does a log that was truncated while open."""
+    opening = decode(data[: limits.MIB]).lstrip("\0")[:_BLOCK]
+    readable = sum(character.isspace() or " " <= character <= "~" for character in opening)
+    return b"\0" in data[:_BLOCK] and readable <= 0.9 * len(opening)
 
 
 def _grep(path: str) -> str:

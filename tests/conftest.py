@@ -1,0 +1,69 @@
+import json
+import os
+import tarfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support.apiserver import ApiServer
+from tests.support.command import scan
+from tests.support.sshd import Sshd
+from tests.support.tools import FIXTURES
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_home(tmp_path_factory):
+    """No test may touch the user's own ~/.ssh, agent or kubeconfig, or leave the machine through a proxy."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+        for name in list(os.environ):
+            if name in ("KUBECONFIG", "SSH_AUTH_SOCK", "CPUAUDIT_PASSWORD", "CPUAUDIT_TOKEN") or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        yield
+
+
+@pytest.fixture
+def sshd():
+    with Sshd() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _apiserver(tmp_path_factory):
+    with ApiServer(tmp_path_factory.mktemp("apiserver")) as server:
+        yield server
+
+
+@pytest.fixture
+def api(_apiserver):
+    _apiserver.clear()
+    return _apiserver
+
+
+@pytest.fixture(scope="session")
+def real_node(tmp_path_factory):
+    """Unpacks a capture of a real kubelet's node, once."""
+    folder = tmp_path_factory.mktemp("nodes")
+
+    def unpack(name):
+        if not (folder / name).exists():
+            with tarfile.open(FIXTURES / "nodes" / f"{name}.tar.xz") as archive:
+                archive.extraction_filter = lambda member, _: member  # its absolute links are part of the case
+                archive.extractall(folder)
+        return folder / name
+
+    return unpack
+
+
+@pytest.fixture
+def audit(tmp_path):
+    """Scans a described host as a folder, with its API objects unless told otherwise."""
+
+    def run(host, *arguments, api=True):
+        (tmp_path / "api.json").write_text(json.dumps(host.objects()))
+        return scan(host.write(tmp_path / "host"), *(("--kube-json", tmp_path / "api.json") if api else ()), *arguments)
+
+    return run

@@ -1,0 +1,42 @@
+import os
+import subprocess
+import sys
+
+from cpuaudit.capture import Capture, Kind
+from cpuaudit.cpuset import CpuSet
+from cpuaudit.parsers import processes
+from cpuaudit.sources import sampling, wanted
+from cpuaudit.sources.local import LocalReader
+from cpuaudit.sources.remote import RemoteReader
+from cpuaudit.sources.shell import LocalShell
+from tests.support.hosts import STATE, healthy, misplaced
+
+
+def test_a_state_file_that_moves_during_the_read_is_read_again(tmp_path):
+    root = healthy().write(tmp_path / "host")
+
+    class Churning(LocalReader):
+        reads = 0
+
+        def collect(self, wants):
+            collector = super().collect(wants)
+            self.reads += 1
+            if self.reads == 1:
+                misplaced().write(root)
+                collector.files[wants[-1]] = super().collect(wants).files[wants[-1]]
+            return collector
+
+    reader = Churning(str(root))
+    capture = sampling.sample(reader, Capture("x", "local"), wanted.SAMPLE)
+    assert (reader.reads, capture.of(Kind.STATE)[0].text) == (2, misplaced().contents()[STATE])
+
+
+def test_the_system_call_and_the_status_files_agree_on_a_real_process():
+    cpu = min(os.sched_getaffinity(0))
+    code = f"import os; os.sched_setaffinity(0, [{cpu}]); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+        child.stdout.readline()
+        captures = [reader.collect([wanted.PROCESSES]).fill(Capture("x", "local")) for reader in (LocalReader(), RemoteReader(LocalShell(), "/"))]
+        child.kill()
+    by_call, by_file = (next(p for p in processes.parse(each.of(Kind.PROCESSES)) if p.pid == child.pid) for each in captures)
+    assert by_call == by_file and by_call.main_mask().value == CpuSet.of([cpu])
