@@ -20,7 +20,9 @@ def _own_home(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
         for name in list(os.environ):
-            if name in ("KUBECONFIG", "SSH_AUTH_SOCK", "CPUAUDIT_PASSWORD", "CPUAUDIT_TOKEN") or name.lower().endswith("_proxy"):
+            if name in ("KUBECONFIG", "SSH_AUTH_SOCK", "CPUAUDIT_PASSWORD", "CPUAUDIT_TOKEN") or name.lower().endswith(
+                "_proxy"
+            ):
                 patch.delenv(name)
         yield
 

@@ -16,7 +16,12 @@ BUGS = sorted((FIXTURES / "bugs").glob("*.yaml"))
 def test_the_founding_bug():
     result = scan(FIXTURES / "founding-bug/paste.txt")
     host = result.host
-    assert (result.status, result.json["verdict"], host["name"], host["status"]) == (1, "fail", "controller-1", "partial")
+    assert (result.status, result.json["verdict"], host["name"], host["status"]) == (
+        1,
+        "fail",
+        "controller-1",
+        "partial",
+    )
     assert (host["cpus"]["platform"], host["cpus"]["reserved"], host["checksum_valid"]) == ("0,2,4,6", None, True)
     assert [(each["rule"], each["severity"]) for each in host["findings"]] == [("workload-on-platform", "error")] * 17
     assert len({each["pod"] for each in host["findings"]}) == 11
@@ -27,7 +32,9 @@ def test_the_founding_bug():
 
 def test_its_evidence_quotes_the_lines_that_it_names():
     lines = (FIXTURES / "founding-bug/paste.txt").read_text().split("\n")
-    quotes = [quote for finding in scan(FIXTURES / "founding-bug/paste.txt").host["findings"] for quote in finding["evidence"]]
+    quotes = [
+        quote for finding in scan(FIXTURES / "founding-bug/paste.txt").host["findings"] for quote in finding["evidence"]
+    ]
     assert len(quotes) == 34
     assert all(quote["text"] in lines[quote["line"] - 1] for quote in quotes)
 
@@ -42,11 +49,19 @@ def test_a_real_node(real_node, name, with_api):
     folder = real_node(name)
     api = [word for kind in ("pods", "nodes", "namespaces") for word in ("--kube-json", folder / f"{kind}.json")]
     result = scan(folder / "root", *(api if with_api else ()))
-    assert (result.status, result.host["status"], problems(result.host)) == (NODES[name]["exit"], "audited", NODES[name]["problems"])
+    assert (result.status, result.host["status"], problems(result.host)) == (
+        NODES[name]["exit"],
+        "audited",
+        NODES[name]["problems"],
+    )
 
     truth = json.loads((folder / "truth.json").read_text())
     unsteady = {*truth["changed_during_capture"], *(row[-1] for row in truth["differs_from_pods_json"])}
-    seen = {c["id"]: (c["namespace"], c["pod"], c["container"], c["affinity"]) for c in result.host["containers"] if c["state"] == "running"}
+    seen = {
+        c["id"]: (c["namespace"], c["pod"], c["container"], c["affinity"])
+        for c in result.host["containers"]
+        if c["state"] == "running"
+    }
     real = {c["container_id"]: (c["namespace"], c["pod"], c["container"], c["cpus"]) for c in truth["containers"]}
     assert {key: seen[key] for key in seen.keys() - unsteady} == {key: real[key] for key in real.keys() - unsteady}
 
@@ -75,7 +90,9 @@ def test_workloads_are_the_same_with_and_without_the_api(real_node):
     folder = real_node("1.34-static")
 
     def workloads(*arguments):
-        return [(each["workload"], each["workload_kind"]) for each in scan(folder / "root", *arguments).host["containers"]]
+        return [
+            (each["workload"], each["workload_kind"]) for each in scan(folder / "root", *arguments).host["containers"]
+        ]
 
     assert workloads() == workloads("--kube-json", folder / "pods.json")
     assert ("static-agent", "StaticPod") in workloads()

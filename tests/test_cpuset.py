@@ -17,7 +17,12 @@ def test_text_round_trips(cpus):
 def test_it_behaves_as_a_set(left, right):
     a, b = CpuSet.of(left), CpuSet.of(right)
     assert (set(a | b), set(a & b), set(a - b)) == (left | right, left & right, left - right)
-    assert (a <= b, len(a), bool(a), a.confined_to(b)) == (left <= right, len(left), bool(left), bool(left) and left <= right)
+    assert (a <= b, len(a), bool(a), a.confined_to(b)) == (
+        left <= right,
+        len(left),
+        bool(left),
+        bool(left) and left <= right,
+    )
 
 
 def test_it_is_written_as_the_kernel_writes_it():

@@ -35,13 +35,18 @@ def test_one_fault_on_many_nodes_is_told_once(sshd, tmp_path):
     names = add_fleet(sshd, sshd.start("MaxStartups 100"), 12)
     (tmp_path / "hosts").write_bytes("\r\n".join(["# the lab", *names, "", "worker-0  # again"]).encode("utf-8-sig"))
     result = cpuaudit("scan", "--hosts-file", tmp_path / "hosts", *sshd.options)
-    assert result.status == 1 and result.words.startswith("FAIL: 12 pods of monitor are pinned to platform CPUs 0-1 on 12 hosts")
+    assert result.status == 1 and result.words.startswith(
+        "FAIL: 12 pods of monitor are pinned to platform CPUs 0-1 on 12 hosts"
+    )
     assert result.stdout.count("mon-filebeat") == 1 and f"on {', '.join(names)}" in result.words
 
 
 def test_a_terminal_gets_a_progress_bar(sshd):
     names = add_fleet(sshd, sshd.start(), 2, healthy)
-    assert b"scanning" in pexpect.run(" ".join(map(str, (*COMMAND, "scan", *names, *sshd.options))), env={"TERM": "xterm", "PATH": "/usr/bin:/bin", "HOME": str(sshd.folder)})
+    assert b"scanning" in pexpect.run(
+        " ".join(map(str, (*COMMAND, "scan", *names, *sshd.options))),
+        env={"TERM": "xterm", "PATH": "/usr/bin:/bin", "HOME": str(sshd.folder)},
+    )
 
 
 def test_one_hosts_trouble_stays_its_own(sshd):
@@ -56,15 +61,24 @@ def test_one_hosts_trouble_stays_its_own(sshd):
     sshd.add("sudo", healthy("sudo"), port, sudo="password")
     sshd.known_hosts.write_text(sshd.known_hosts.read_text() + f"impostor {public(sshd.key)}\n")
     causes = {
-        **{"refused": "Connection refused", "silent": "no SSH greeting", "hangs": "timed out after 25 s", "killed": "connection was lost"},
-        **{"floods": "more output than", "floods-stderr": "more output than", "impostor": "has changed", "sudo": "rejected the password"},
+        "refused": "Connection refused",
+        "silent": "no SSH greeting",
+        "hangs": "timed out after 25 s",
+        "killed": "connection was lost",
+        "floods": "more output than",
+        "floods-stderr": "more output than",
+        "impostor": "has changed",
+        "sudo": "rejected",
     }
     with socket.create_server(("127.0.0.1", 0)) as silent:
         sshd.add("silent", None, silent.getsockname()[1])
         result = scan("good", *causes, *sshd.options, "--timeout", 25, env={"CPUAUDIT_PASSWORD": "not-it"})
     assert result.status == 3
     assert (result.hosts["good"]["status"], len(result.hosts["good"]["containers"])) == ("audited", 3)
-    assert {name: cause if cause in result.hosts[name]["gaps"][0] else result.hosts[name]["gaps"] for name, cause in causes.items()} == causes
+    assert {
+        name: cause if cause in result.hosts[name]["gaps"][0] else result.hosts[name]["gaps"]
+        for name, cause in causes.items()
+    } == causes
     eventually(lambda: not sshd.leftovers())
 
 
@@ -79,21 +93,32 @@ def test_ctrl_c_reports_what_is_done_and_leaves_nothing_running(sshd):
     sshd.add("good", healthy("good"), port)
     add_broken(sshd, "hangs", port, "sleep 1000")
     arguments = ["scan", "good", "hangs", "-f", "json", "--jobs", "1", *map(str, sshd.options)]
-    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    with subprocess.Popen(
+        [*COMMAND, *arguments], stdout=subprocess.PIPE, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         eventually(lambda: any(command.startswith("sleep") for command in sshd.leftovers()))
         process.send_signal(signal.SIGINT)
         report = json.load(process.stdout)
-    assert (process.returncode, report["verdict"], [host["status"] for host in report["hosts"]]) == (130, "incomplete", ["audited", "failed"])
+    assert (process.returncode, report["verdict"], [host["status"] for host in report["hosts"]]) == (
+        130,
+        "incomplete",
+        ["audited", "failed"],
+    )
     eventually(lambda: not sshd.leftovers())
 
 
 @pytest.mark.parametrize("forwarding", ["yes", "no"])
 def test_a_jump_host_is_shared_within_its_limits(sshd, forwarding):
-    controller = sshd.add("controller", None, sshd.start(f"AllowTcpForwarding {forwarding}", "MaxSessions 3"), profile="echo hello")
+    controller = sshd.add(
+        "controller", None, sshd.start(f"AllowTcpForwarding {forwarding}", "MaxSessions 3"), profile="echo hello"
+    )
     names = add_fleet(sshd, sshd.start("MaxStartups 100"), 8, healthy)
     sshd.add("down", None, free_port())
     hosts = scan(*names, "down", "-J", "controller", *sshd.options).hosts
-    assert {name: host["status"] for name, host in hosts.items()} == {**dict.fromkeys(names, "audited"), "down": "failed"}
+    assert {name: host["status"] for name, host in hosts.items()} == {
+        **dict.fromkeys(names, "audited"),
+        "down": "failed",
+    }
     assert sshd.logged(f"Accepted publickey for {controller.name} ") == 1
     eventually(lambda: not sshd.leftovers())
 

@@ -3,7 +3,9 @@ import pytest
 from tests.support.command import problems
 from tests.support.hosts import Container, healthy, misplaced
 
-WAIVER = 'waivers:\n  - {rule: workload-on-platform, namespace: monitor, workload: "mon-file*", reason: LP 1, expires: %s}\n'
+WAIVER = (
+    'waivers:\n  - {rule: workload-on-platform, namespace: monitor, workload: "mon-file*", reason: LP 1, expires: %s}\n'
+)
 
 
 @pytest.fixture
@@ -18,7 +20,9 @@ def with_policy(audit, tmp_path):
 def test_the_users_lists_beat_the_built_in_ones(with_policy):
     assert with_policy(misplaced(), "platform_namespaces: [moni*]").status == 0
     host = healthy("h", Container("cert-manager/cm-0", entry="0-1"))
-    assert problems(with_policy(host, "application_namespaces: [cert-manager]").host) == ["error workload-on-platform cert-manager/cm-0"]
+    assert problems(with_policy(host, "application_namespaces: [cert-manager]").host) == [
+        "error workload-on-platform cert-manager/cm-0"
+    ]
 
 
 def test_severity(with_policy):
@@ -29,7 +33,11 @@ def test_severity(with_policy):
 def test_a_waived_finding_is_shown_and_does_not_fail(with_policy):
     result = with_policy(misplaced(), WAIVER % "2999-01-01")
     (finding,) = result.host["findings"]
-    assert (result.status, finding["fails"], finding["waiver"]) == (0, False, {"reason": "LP 1", "expires": "2999-01-01"})
+    assert (result.status, finding["fails"], finding["waiver"]) == (
+        0,
+        False,
+        {"reason": "LP 1", "expires": "2999-01-01"},
+    )
     assert result.json["notes"] == []
 
 
@@ -47,7 +55,10 @@ def test_a_file_saved_on_windows(with_policy, encoding):
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
-        ("version: 1\nplatform_namespace: [x]", "line 2: unknown key 'platform_namespace'; did you mean 'platform_namespaces'?"),
+        (
+            "version: 1\nplatform_namespace: [x]",
+            "line 2: unknown key 'platform_namespace'; did you mean 'platform_namespaces'?",
+        ),
         ("severity:\n  split-cores: error", "line 2: unknown rule 'split-cores'; did you mean 'split-core'?"),
         ("severity: {split-core: eror}", "did you mean 'error'?"),
         ("waivers:\n- {rule: split-core}", "line 2: a waiver needs a reason"),

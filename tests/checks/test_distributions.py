@@ -10,12 +10,17 @@ from tests.support.hosts import STATE, Container, Host, misplaced
 
 CONFIG = "var/lib/kubelet/config.yaml"
 STATIC = 'kind: KubeletConfiguration\ncpuManagerPolicy: static\nreservedSystemCPUs: "0-1"\n'
-AS_JSON = json.dumps({"kind": "KubeletConfiguration", "cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"}, indent="\t")
+AS_JSON = json.dumps(
+    {"kind": "KubeletConfiguration", "cpuManagerPolicy": "static", "reservedSystemCPUs": "0-1"}, indent="\t"
+)
 FLAGS = "--cpu-manager-policy=static --reserved-cpus=0-1"
 
 
 def kubelet(*arguments):
-    return {"proc/77/status": "Name:\tkubelet\nPPid:\t1\n", "proc/77/cmdline": "\0".join(("kubelet", "--kubeconfig=/k", *arguments))}
+    return {
+        "proc/77/status": "Name:\tkubelet\nPPid:\t1\n",
+        "proc/77/cmdline": "\0".join(("kubelet", "--kubeconfig=/k", *arguments)),
+    }
 
 
 @pytest.mark.parametrize("runtime", ["containerd", "crio", "docker"])
@@ -31,7 +36,9 @@ def kubelet(*arguments):
 )
 def test_each_cgroup_layout_and_runtime(audit, layout, runtime):
     host = misplaced(runtime=runtime, **dict(zip(("cgroup_version", "driver", "cgroup_root"), layout)))
-    host.files = dict.fromkeys(path for path in host.contents() if path.startswith("var/log/"))  # the runtime alone names them
+    host.files = dict.fromkeys(
+        path for path in host.contents() if path.startswith("var/log/")
+    )  # the runtime alone names them
     found = audit(host, api=False).host
     assert [(c["container"], c["cgroup"], c["affinity"]) for c in found["containers"]] == [
         ("coredns", "0-1", "0-1"),
@@ -93,7 +100,11 @@ def test_kubelets_settings_are_found(audit, files):
 
 def test_a_moved_root_dir(audit):
     host = Host([Container("t/a-0", entry="4-5", limit="2")], release=None)
-    host.files = {"data/kubelet/cpu_manager_state": host.contents()[STATE], STATE: "stale", **kubelet("--root-dir=/data/kubelet", *FLAGS.split())}
+    host.files = {
+        "data/kubelet/cpu_manager_state": host.contents()[STATE],
+        STATE: "stale",
+        **kubelet("--root-dir=/data/kubelet", *FLAGS.split()),
+    }
     assert audit(host).host["containers"][0]["assigned"] == "4-5"
 
 

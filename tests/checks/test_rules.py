@@ -62,7 +62,10 @@ def test_faulty(audit, name, api):
 
 
 def test_info_rules(audit):
-    host = Host([C("t/a-0", entry="7-8", limit="2")], files={"proc/irq/9/effective_affinity_list": "8\n", "proc/irq/9/smp_affinity_list": "0-15\n"})
+    host = Host(
+        [C("t/a-0", entry="7-8", limit="2")],
+        files={"proc/irq/9/effective_affinity_list": "8\n", "proc/irq/9/smp_affinity_list": "0-15\n"},
+    )
     assert {each["rule"]: each["cpus"] for each in audit(host).host["findings"]} == {
         "split-core": "7-8",
         "split-numa": "7-8",
@@ -93,9 +96,18 @@ def test_the_label_does_not_excuse_a_listed_application(audit):
 
 
 def test_a_finding_says_what_eviction_and_the_descheduler_would_do(audit):
-    host = Host([DNS, C("monitor/beat-j8kxj", entry="0-1", owner="DaemonSet/beat"), C("t/a-0", limit="2", owner="StatefulSet/a")])
+    host = Host(
+        [
+            DNS,
+            C("monitor/beat-j8kxj", entry="0-1", owner="DaemonSet/beat"),
+            C("t/a-0", limit="2", owner="StatefulSet/a"),
+        ]
+    )
     remedies = {each["rule"]: each["remedy"] for each in audit(host).host["findings"]}
-    assert "would not help" in remedies["workload-on-platform"] and "spare it: it belongs to a DaemonSet" in remedies["workload-on-platform"]
+    assert (
+        "would not help" in remedies["workload-on-platform"]
+        and "spare it: it belongs to a DaemonSet" in remedies["workload-on-platform"]
+    )
     assert "would help" in remedies["not-pinned"] and "would not spare it" in remedies["not-pinned"]
 
 
@@ -103,7 +115,9 @@ def test_a_finding_says_what_eviction_and_the_descheduler_would_do(audit):
     "files",
     [
         {"etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller\n"},
-        {"etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller,worker\ndistributed_cloud_role=systemcontroller\n"},
+        {
+            "etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller,worker\ndistributed_cloud_role=systemcontroller\n"
+        },
         {"etc/platform/platform.conf": "nodetype=storage\n"},
         {"opt/platform/puppet/24.09/hieradata/system.yaml": "password: x\nplatform::params::virtual_system: true\n"},
     ],
@@ -114,7 +128,12 @@ def test_a_host_without_a_split_is_not_applicable_and_no_pass(audit, files):
 
 
 def test_a_kubelet_that_reserves_nothing_is_not_applicable(audit):
-    host = Host([C("shop/web-0")], release=None, policy="none", files={"var/lib/kubelet/config.yaml": "kind: KubeletConfiguration\n"})
+    host = Host(
+        [C("shop/web-0")],
+        release=None,
+        policy="none",
+        files={"var/lib/kubelet/config.yaml": "kind: KubeletConfiguration\n"},
+    )
     assert audit(host).host["status"] == "not-applicable"
     assert audit(host, "--platform-cpus", "0").host["status"] == "audited"
 
@@ -127,7 +146,11 @@ def test_an_openstack_compute_without_its_label_is_partial(audit):
 @pytest.mark.parametrize("state", ["", '{"policyName":"static","defaultCpuSet":"2-', "\0\1\2"])
 def test_a_corrupt_state_file_is_never_a_pass(audit, state):
     result = audit(healthy(files={STATE: state}), "--fail-on", "never")
-    assert (result.status, result.host["status"], problems(result.host)) == (3, "partial", ["error kubelet-will-not-restart"])
+    assert (result.status, result.host["status"], problems(result.host)) == (
+        3,
+        "partial",
+        ["error kubelet-will-not-restart"],
+    )
 
 
 def test_the_platform_cpus_have_a_precedence_and_a_disagreement_is_shown(audit, tmp_path):

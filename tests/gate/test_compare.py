@@ -1,12 +1,10 @@
 """`check --baseline` and the Python API, with no host at all."""
 
-import json
-
 import pytest
 
 import cpuaudit as api
 from tests.support.command import cpuaudit
-from tests.support.hosts import PLATFORM_LABEL, STATE, Container, Host, healthy, misplaced
+from tests.support.hosts import PLATFORM_LABEL, Container, Host, healthy, misplaced
 
 
 @pytest.fixture
@@ -21,7 +19,9 @@ def check(tmp_path):
 
 
 def changes(result):
-    return result.status, [(f["change"], f["fails"]) for host in result.json["hosts"] for f in host["findings"] if f["severity"] != "info"]
+    return result.status, [
+        (f["change"], f["fails"]) for host in result.json["hosts"] for f in host["findings"] if f["severity"] != "info"
+    ]
 
 
 def test_new_unchanged_and_fixed(check):
@@ -30,16 +30,22 @@ def test_new_unchanged_and_fixed(check):
     assert changes(check([misplaced()], [misplaced(suffix="x2x9z")])) == (0, [("unchanged", False)])
     fixed = check([misplaced()], [healthy("controller-0", Container("monitor/mon-filebeat-x2x9z", "filebeat"))])
     assert changes(fixed) == (0, [("fixed", False)])
-    assert fixed.json["comparison"]["differences"] == [{"subject": "monitor/mon-filebeat/filebeat", "what": "pool", "before": "platform", "after": "shared"}]
+    assert fixed.json["comparison"]["differences"] == [
+        {"subject": "monitor/mon-filebeat/filebeat", "what": "pool", "before": "platform", "after": "shared"}
+    ]
 
 
 def test_a_move_and_more_replicas_are_no_change(check):
-    result = check([misplaced("a"), healthy("b"), healthy("c")], [healthy("a"), misplaced("b", "bbbbb"), misplaced("c", "ccccc")])
+    result = check(
+        [misplaced("a"), healthy("b"), healthy("c")], [healthy("a"), misplaced("b", "bbbbb"), misplaced("c", "ccccc")]
+    )
     assert changes(result) == (0, [("unchanged", False)] * 2)
 
 
 def test_ids_are_the_same_with_and_without_the_api(audit):
-    host = healthy("h", Container("monitor/setup-x2x9z", entry="0-1", owner="Job/setup"), Container("monitor/solo-1", entry="0-1"))
+    host = healthy(
+        "h", Container("monitor/setup-x2x9z", entry="0-1", owner="Job/setup"), Container("monitor/solo-1", entry="0-1")
+    )
     with_api, without = ([each["id"] for each in audit(host, api=flag).host["findings"]] for flag in (True, False))
     assert with_api == without and len(with_api) == 2
 
@@ -48,20 +54,30 @@ def test_what_could_not_be_seen_is_never_fixed(check):
     assert changes(check([misplaced("a"), healthy("b")], [healthy("b")])) == (3, [("unchecked", False)])
     by_mask = healthy("h", Container("shop/cart-0", threads=["1"]), release=None, pool="0-3,8-15")
     by_mask.containers[0].entry = None
-    no_masks = Host(by_mask.containers, "h", release=None, files=dict.fromkeys(p for p in by_mask.contents() if p.startswith("proc/")))
+    no_masks = Host(
+        by_mask.containers,
+        "h",
+        release=None,
+        files=dict.fromkeys(p for p in by_mask.contents() if p.startswith("proc/")),
+    )
     assert changes(check([by_mask], [no_masks])) == (3, [("unchecked", False)])
 
 
 def test_a_new_warning_fails_and_so_does_one_that_got_worse(check):
     labelled = healthy("controller-0", Container("vendor/agent-0", entry="0-1", labels=PLATFORM_LABEL), release="24.09")
     assert changes(check([healthy()], [labelled])) == (1, [("new", True)])
-    some, every = (Host([Container("shop/cart-0", threads=threads)], release=None) for threads in (["0-15", "1"], ["1", "1"]))
+    some, every = (
+        Host([Container("shop/cart-0", threads=threads)], release=None) for threads in (["0-15", "1"], ["1", "1"])
+    )
     assert changes(check([some], [every])) == (1, [("new", True)])
 
 
 def test_running_it_again_does_not_turn_it_green(check):
     assert changes(check([misplaced()], [misplaced()], "--namespace", "monitor")) == (1, [("unchanged", True)])
-    assert check([misplaced()], [misplaced()], "--namespace", "shop").json["comparison"]["proved"] == "1 container of shop on 1 host, none on platform CPUs"
+    assert (
+        check([misplaced()], [misplaced()], "--namespace", "shop").json["comparison"]["proved"]
+        == "1 container of shop on 1 host, none on platform CPUs"
+    )
 
 
 def test_no_empty_pass(check):

@@ -9,7 +9,7 @@ from junitparser import JUnitXml
 
 from tests.support.command import cpuaudit
 from tests.support.hosts import Container, Host
-from tests.support.tools import eventually, run
+from tests.support.tools import eventually
 
 APPLY = "system application-apply stx-monitor"
 

@@ -55,7 +55,9 @@ def _container_image(busybox):
     """It serves as the pause image too."""
     layer = _tar({"bin/busybox": busybox, **{f"bin/{name}": Path("busybox") for name in ("sh", "sleep", "taskset")}})
     config = {
-        **{"os": "linux", "architecture": "amd64", "config": {"Cmd": ["/bin/sleep", "999999"]}},
+        "os": "linux",
+        "architecture": "amd64",
+        "config": {"Cmd": ["/bin/sleep", "999999"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     manifest = [{"Config": "config", "Layers": ["layer"], "RepoTags": [IMAGE]}]
@@ -80,7 +82,16 @@ def _build_disk():
         shutil.copy(need(program), root / "usr/bin")
     (root / "opt/image.tar").write_bytes(_container_image((root / "bin/busybox").read_bytes()))
     run("chroot", root, "systemctl", "enable", "systemd-networkd")
-    run("chroot", root, "systemctl", "mask", "collectd", "systemd-networkd-wait-online", "apt-daily.timer", "getty.target")
+    run(
+        "chroot",
+        root,
+        "systemctl",
+        "mask",
+        "collectd",
+        "systemd-networkd-wait-online",
+        "apt-daily.timer",
+        "getty.target",
+    )
     for name in ("vmlinuz", "initrd.img"):
         shutil.copy(next((root / "boot").glob(f"{name}-*")), _BUILD / name)
     run(need("mke2fs"), "-qF", "-t", "ext4", "-d", root, _BUILD / "disk.part", "5G")
@@ -108,7 +119,16 @@ class Guest(ExitStack):
         command = (
             # Only an Intel model shows sibling threads under emulation.
             *(need("qemu-system-x86_64"), "-nodefaults", "-nographic", "-accel", "tcg", "-cpu", "Nehalem", "-m", "3G"),
-            *("-smp", "8,sockets=2,cores=2,threads=2", "-device", "virtio-rng-pci", "-nic", network, "-serial", "stdio"),
+            *(
+                "-smp",
+                "8,sockets=2,cores=2,threads=2",
+                "-device",
+                "virtio-rng-pci",
+                "-nic",
+                network,
+                "-serial",
+                "stdio",
+            ),
             *("-kernel", _BUILD / "vmlinuz", "-initrd", _BUILD / "initrd.img"),
             *("-append", "root=/dev/vda rw console=ttyS0 quiet mitigations=off"),
             *("-drive", f"file={_BUILD}/disk,format=raw,if=virtio,snapshot=on"),
@@ -118,7 +138,9 @@ class Guest(ExitStack):
         self.run("useradd -m -G sudo sysadmin && chpasswd", f"sysadmin:{self.password}")
         self.run("ctr -n k8s.io images import /opt/image.tar")
         self.write("/etc/kubernetes/ca.crt", self._api.certificate.read_text())
-        kubeconfig = self._api.kubeconfig_text("system:node:controller-0", f"https://{_API_ADDRESS}", "/etc/kubernetes/ca.crt")
+        kubeconfig = self._api.kubeconfig_text(
+            "system:node:controller-0", f"https://{_API_ADDRESS}", "/etc/kubernetes/ca.crt"
+        )
         self.write("/etc/kubernetes/kubelet.conf", kubeconfig)
         self.restart_kubelet("0-1")
 
@@ -130,8 +152,12 @@ class Guest(ExitStack):
 
     def configure_kubelet(self, reserved):
         config = {
-            **{"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration", "cgroupDriver": "systemd"},
-            **{"cpuManagerPolicy": "static", "reservedSystemCPUs": reserved, "runtimeRequestTimeout": "10m"},
+            "apiVersion": "kubelet.config.k8s.io/v1beta1",
+            "kind": "KubeletConfiguration",
+            "cgroupDriver": "systemd",
+            "cpuManagerPolicy": "static",
+            "reservedSystemCPUs": reserved,
+            "runtimeRequestTimeout": "10m",
             "cpuManagerPolicyOptions": {"strict-cpu-reservation": "true"},
             "makeIPTablesUtilChains": False,
         }

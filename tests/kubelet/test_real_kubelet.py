@@ -15,7 +15,12 @@ pytestmark = pytest.mark.kubelet
 def pod_spec(cpus=None, script="exec sleep 999999"):
     resources = {"limits": {"cpu": cpus, "memory": "64Mi"}} if cpus else {}
     container = {"name": "main", "image": IMAGE, "imagePullPolicy": "Never", "command": ["/bin/sh", "-c", script]}
-    return {"nodeName": "controller-0", "hostNetwork": True, "terminationGracePeriodSeconds": 1, "containers": [{**container, "resources": resources}]}
+    return {
+        "nodeName": "controller-0",
+        "hostNetwork": True,
+        "terminationGracePeriodSeconds": 1,
+        "containers": [{**container, "resources": resources}],
+    }
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +36,9 @@ def guest(tmp_path_factory, cluster):
         eventually(lambda: cluster.call("GET", "/api/v1/nodes")["items"], 400)
         cluster.add_pod("telco", "upf", pod_spec("2"))
         cluster.add_pod("shop", "web", pod_spec())
-        eventually(lambda: {pod["status"]["phase"] for pod in cluster.call("GET", "/api/v1/pods")["items"]} == {"Running"}, 500)
+        eventually(
+            lambda: {pod["status"]["phase"] for pod in cluster.call("GET", "/api/v1/pods")["items"]} == {"Running"}, 500
+        )
         yield machine
 
 
@@ -94,14 +101,19 @@ def test_a_real_rollout_passes_the_gate_and_one_that_strays_fails_it(guest, clus
     cluster.namespace("monitor")
     labels = {"app": "mon-kibana"}
     deployment = {
-        **{"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "mon-kibana", "namespace": "monitor"}},
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": "mon-kibana", "namespace": "monitor"},
         "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod_spec()}},
     }
     (tmp_path / "app.json").write_text(json.dumps(deployment))
     kubectl = f"{need('kubectl')} --kubeconfig {cluster.kubeconfig} -n monitor"
     gate = ("--kubeconfig", cluster.kubeconfig, "--namespace", "monitor", "--wait", 400, "--run")
     passed = on_guest(guest, "check", *gate, f"{kubectl} apply -f {tmp_path}/app.json")
-    assert (passed.status, passed.json["comparison"]["proved"]) == (0, "1 container of monitor on 1 host, none on platform CPUs")
+    assert (passed.status, passed.json["comparison"]["proved"]) == (
+        0,
+        "1 container of monitor on 1 host, none on platform CPUs",
+    )
 
     (pod,) = (each["pod"] for each in passed.host["containers"] if each["namespace"] == "monitor")
     stray = f"ssh -F {guest.config} guest-root 'echo 0-1 > {cgroup_of(guest, pod)[1]}/cpuset.cpus'"

@@ -41,18 +41,36 @@ def item(text, path="x"):
 PARSERS = {
     "state": (FILES[STATE], lambda text: state.parse(item(text), pasted=True)),
     "log": (FILES["var/log/daemon.log"].split("\n")[1], kubelet_log.parse),
-    "flags": (FILES["etc/default/kubelet"], lambda text: list(kubelet_config.settings(item(kubelet_config.keep_flags(text))))),
+    "flags": (
+        FILES["etc/default/kubelet"],
+        lambda text: list(kubelet_config.settings(item(kubelet_config.keep_flags(text)))),
+    ),
     "config": (FILES["var/lib/kubelet/config.yaml"], kubelet_config.keep_config),
-    "platform": (FILES["etc/platform/platform.conf"], lambda text: platform.settings([item(platform.keep_settings(text))])),
+    "platform": (
+        FILES["etc/platform/platform.conf"],
+        lambda text: platform.settings([item(platform.keep_settings(text))]),
+    ),
     "cgroups": ("0-3,8", lambda text: cgroups.parse([item(text, CGROUP)]).leaves),
     "record": (FILES[RECORD], lambda text: names.from_record(item(names.keep_record(text), RECORD))),
-    "link": ("p_n_c-" + "a" * 64 + ".log", lambda text: list(names.from_log_paths([item("", f"/var/log/containers/{text}")]))),
-    "devices": (FILES["var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"], lambda text: devices.parse(item(devices.keep_isolated(text)))),
+    "link": (
+        "p_n_c-" + "a" * 64 + ".log",
+        lambda text: list(names.from_log_paths([item("", f"/var/log/containers/{text}")])),
+    ),
+    "devices": (
+        FILES["var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"],
+        lambda text: devices.parse(item(devices.keep_isolated(text))),
+    ),
     "api": (json.dumps(HOST.objects()), lambda text: kube.parse(kube.objects_in(text)).pods),
     "describe": (bundles.describe_pods([HOST]), lambda text: kube.parse(kube_listings.from_describe(text)).pods),
     "kube-cpusets": (bundles.kube_cpusets(HOST), lambda text: kube_cpusets.parse(item(text)).rows),
-    "crictl": (bundles.crictl_ps(HOST), lambda text: list(container_table.parse(item(container_table.keep_rows(text))))),
-    "ps-sched": (bundles.ps_sched(HOST), lambda text: processes.parse_ps_sched(item(processes.keep_ps_sched(text)), [])),
+    "crictl": (
+        bundles.crictl_ps(HOST),
+        lambda text: list(container_table.parse(item(container_table.keep_rows(text)))),
+    ),
+    "ps-sched": (
+        bundles.ps_sched(HOST),
+        lambda text: processes.parse_ps_sched(item(processes.keep_ps_sched(text)), []),
+    ),
     "cgls": (bundles.cgls(HOST), processes.keep_cgroup_tree),
     "lscpu": (bundles.lscpu(HOST), lambda text: topology.from_lscpu(item(text)).online),
     "quantity": ("1.5Gi", quantity.milli),
@@ -70,6 +88,8 @@ def test_damage_raises_nothing_but_parse_error(name, data):
         parse(sample[:start] + data.draw(st.text(max_size=4) | st.sampled_from(list('"{}[]|\n:-,9'))) + sample[end:])
 
 
-@pytest.mark.parametrize(("text", "expected"), [("500m", 500), ("2", 2000), ("1.5", 1500), ("1e3", 10**6), ("1Ki", 1024000), ("100u", 1)])
+@pytest.mark.parametrize(
+    ("text", "expected"), [("500m", 500), ("2", 2000), ("1.5", 1500), ("1e3", 10**6), ("1Ki", 1024000), ("100u", 1)]
+)
 def test_quantities(text, expected):
     assert quantity.milli(text) == expected

@@ -54,4 +54,7 @@ def test_a_line_that_a_pager_cut_never_gives_a_wrong_list(shape, data):
 
 
 def test_the_memory_manager_is_not_the_cpu_manager():
-    assert kubelet_log.parse(HEAD + '"invalid state, please drain node" err="[memorymanager] machine state differs"') is None
+    assert (
+        kubelet_log.parse(HEAD + '"invalid state, please drain node" err="[memorymanager] machine state differs"')
+        is None
+    )

@@ -55,12 +55,20 @@ def test_version_3_has_pod_entries():
 
 def test_in_version_4_the_data_string_is_the_authority():
     data = json.dumps({"policyName": "static", "defaultCPUSet": "0-5", "entries": {"u": {"c": "6-7"}}, "baselines": {}})
-    outer = {"policyName": "static", "defaultCpuSet": "0-7", "data": data, "dataChecksum": state.fnv1a(f"(string){data}")}
+    outer = {
+        "policyName": "static",
+        "defaultCpuSet": "0-7",
+        "data": data,
+        "dataChecksum": state.fnv1a(f"(string){data}"),
+    }
     parsed = parse(json.dumps(outer))
     assert (str(parsed.pool.value), len(parsed.entries), parsed.checksum.value) == ("0-5", 1, True)
     assert not parse(json.dumps({**outer, "dataChecksum": 1})).checksum.value
 
 
-@pytest.mark.parametrize("text", ['{"policyName":"static","defaultCpuSet":"0-3"}', '{"policyName":"vendor","defaultCpuSet":"0","checksum":5}'])
+@pytest.mark.parametrize(
+    "text",
+    ['{"policyName":"static","defaultCpuSet":"0-3"}', '{"policyName":"vendor","defaultCpuSet":"0","checksum":5}'],
+)
 def test_a_checksum_that_kubelet_would_not_check_is_not_judged(text):
     assert parse(text).checksum is None

@@ -30,7 +30,10 @@ def test_every_host_of_a_bundle_packed_or_not(tmp_path):
     for command in ("tar -xf all.tar && rm all.tar", "cd ALL_* && tar -xf worker-0_*"):
         assert os.system(f"cd {tmp_path} && {command}") == 0
         unpacked = scan(tmp_path / f"ALL_NODES_{STAMP}").hosts
-        assert {name: (problems(host), host["system"]) for name, host in unpacked.items()} == {"controller-0": ([], None), "worker-0": (FOUND, None)}
+        assert {name: (problems(host), host["system"]) for name, host in unpacked.items()} == {
+            "controller-0": ([], None),
+            "worker-0": (FOUND, None),
+        }
 
 
 @pytest.mark.parametrize(
@@ -74,14 +77,26 @@ def test_masks_are_tied_to_containers_by_cgroup_or_by_shim(without):
 
 def test_subclouds_are_told_apart():
     subclouds = {"subcloud1": healthy(), "subcloud2": misplaced()}
-    members = {f"SUBCLOUDS_{STAMP}/{name}_{STAMP}.tar": bundle({"controller-0": collected(host)}, name) for name, host in subclouds.items()}
+    members = {
+        f"SUBCLOUDS_{STAMP}/{name}_{STAMP}.tar": bundle({"controller-0": collected(host)}, name)
+        for name, host in subclouds.items()
+    }
     hosts = scan("-", stdin=tar(members)).json["hosts"]
-    assert [(host["system"], host["name"], problems(host)) for host in hosts] == [("subcloud1", "controller-0", []), ("subcloud2", "controller-0", FOUND)]
+    assert [(host["system"], host["name"], problems(host)) for host in hosts] == [
+        ("subcloud1", "controller-0", []),
+        ("subcloud2", "controller-0", FOUND),
+    ]
 
 
 def test_a_sosreport():
-    files = {f"sosreport-w-2026-01-05-abc/{path}": text for path, text in WORKER.contents().items() if not path.startswith(("run/", "var/log"))}
-    files["sosreport-w-2026-01-05-abc/sos_commands/kubernetes/journalctl_--no-pager_--unit_kubelet"] = WORKER.contents()["var/log/daemon.log"]
+    files = {
+        f"sosreport-w-2026-01-05-abc/{path}": text
+        for path, text in WORKER.contents().items()
+        if not path.startswith(("run/", "var/log"))
+    }
+    files["sosreport-w-2026-01-05-abc/sos_commands/kubernetes/journalctl_--no-pager_--unit_kubelet"] = (
+        WORKER.contents()["var/log/daemon.log"]
+    )
     assert problems(scan("-", stdin=tar(files, "w:xz")).host) == FOUND
 
 
@@ -96,7 +111,12 @@ def test_a_cut_bundle_gives_what_was_read_and_never_passes():
 
 
 def test_a_host_whose_archive_is_empty_is_not_forgotten():
-    members = {f"ALL_NODES_{STAMP}/controller-0_{STAMP}.tgz": tar({f"c/{p}": t for p, t in SYSTEM["controller-0"].items()}, "w:gz"), f"ALL_NODES_{STAMP}/worker-9_{STAMP}.tgz": b""}
+    members = {
+        f"ALL_NODES_{STAMP}/controller-0_{STAMP}.tgz": tar(
+            {f"c/{p}": t for p, t in SYSTEM["controller-0"].items()}, "w:gz"
+        ),
+        f"ALL_NODES_{STAMP}/worker-9_{STAMP}.tgz": b"",
+    }
     result = scan("-", stdin=tar(members))
     assert (result.status, result.hosts["worker-9"]["status"]) == (3, "failed")
 
@@ -129,9 +149,18 @@ def test_a_capture_holds_no_secret_and_scans_the_same(tmp_path, source):
         target.write_bytes(bundle(SYSTEM))
     else:
         kubeconfig = f"kind: Config\nusers: [{{user: {{token: {SECRET}}}}}]\n"
-        kubelet = {"proc/7/status": "Name:\tkubelet\n", "proc/7/cmdline": f"kubelet\0--token={SECRET}\0--reserved-cpus=0-1"}
-        files = {"etc/kubernetes/kubelet.conf": kubeconfig, "etc/rancher/k3s/config.yaml": f"token: {SECRET}", **kubelet}
-        healthy("h", Container("t/du-0", request="1", isolcpus="14", entry="14"), isolated="14-15", files=files).write(target)
+        kubelet = {
+            "proc/7/status": "Name:\tkubelet\n",
+            "proc/7/cmdline": f"kubelet\0--token={SECRET}\0--reserved-cpus=0-1",
+        }
+        files = {
+            "etc/kubernetes/kubelet.conf": kubeconfig,
+            "etc/rancher/k3s/config.yaml": f"token: {SECRET}",
+            **kubelet,
+        }
+        healthy("h", Container("t/du-0", request="1", isolcpus="14", entry="14"), isolated="14-15", files=files).write(
+            target
+        )
     assert cpuaudit("capture", target, "-o", tmp_path / "saved.tar.gz").status == 0
     assert SECRET.encode() not in gzip.decompress((tmp_path / "saved.tar.gz").read_bytes())
     saved, direct = (scan(path).json["hosts"] for path in (tmp_path / "saved.tar.gz", target))

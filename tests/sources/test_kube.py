@@ -9,7 +9,7 @@ import pytest
 from cpuaudit.sources import kube
 from tests.support.command import cpuaudit, problems, scan
 from tests.support.hosts import Container, healthy
-from tests.support.tools import KUBERNETES, free_port, need, run
+from tests.support.tools import free_port, need, run
 
 UNPINNED = ["error not-pinned telco/du-0"]
 
@@ -66,7 +66,9 @@ def test_an_api_that_is_down_forbids_us_or_is_another_clusters_skips_by_name(api
         (stranger, api.kubeconfig, "another cluster"),
     ):
         host = scan(target, "--kubeconfig", kubeconfig).host
-        assert (host["status"], list(skipped(host))) == ("audited", ["not-pinned"]) and reason in skipped(host)["not-pinned"]
+        assert (host["status"], list(skipped(host))) == ("audited", ["not-pinned"]) and reason in skipped(host)[
+            "not-pinned"
+        ]
 
 
 def test_the_documented_rbac_is_enough(api, root, pytestconfig):
@@ -91,7 +93,10 @@ def test_a_cluster_under_the_autoscaler(sshd, api):
         return {"taints": [{"key": key, "effect": "NoSchedule"}]}
 
     port = sshd.start()
-    for name, spec in {"cordoned": {"unschedulable": True}, "candidate": taint("DeletionCandidateOfClusterAutoscaler")}.items():
+    for name, spec in {
+        "cordoned": {"unschedulable": True},
+        "candidate": taint("DeletionCandidateOfClusterAutoscaler"),
+    }.items():
         api.add_node(name, spec=spec, labels={"pool": "a"})
         sshd.add(name, api.add_pods_of(healthy(name)), port)
     for name, spec, pool in (("leaving", taint("ToBeDeletedByClusterAutoscaler"), "a"), ("silent", None, "b")):
@@ -100,7 +105,10 @@ def test_a_cluster_under_the_autoscaler(sshd, api):
     sshd.add("127.0.0.1", None, free_port())
     options = ("--cluster", "--kubeconfig", api.kubeconfig, *sshd.options)
     statuses = {"cordoned": "audited", "candidate": "audited", "leaving": "gone"}
-    for selector, status, expected in ((["--selector", "pool=a"], 0, statuses), ([], 3, {**statuses, "silent": "failed"})):
+    for selector, status, expected in (
+        (["--selector", "pool=a"], 0, statuses),
+        ([], 3, {**statuses, "silent": "failed"}),
+    ):
         result = scan(*options, *selector)
         assert (result.status, {name: host["status"] for name, host in result.hosts.items()}) == (status, expected)
     assert scan(*options, "--selector", "pool=none").status == 3

@@ -24,11 +24,20 @@ def paste(text, *arguments):
 
 def summary(result):
     host = result.host
-    return result.status, host["name"], host["cpus"], host["gaps"], host["checksum_valid"], [(f["id"], f["pod"], f["cpus"]) for f in host["findings"]]
+    return (
+        result.status,
+        host["name"],
+        host["cpus"],
+        host["gaps"],
+        host["checksum_valid"],
+        [(f["id"], f["pod"], f["cpus"]) for f in host["findings"]],
+    )
 
 
 def hard_wrapped(text, width):
-    return "\n".join(line[start : start + width].rstrip() for line in text.split("\n") for start in range(0, len(line) or 1, width))
+    return "\n".join(
+        line[start : start + width].rstrip() for line in text.split("\n") for start in range(0, len(line) or 1, width)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +55,11 @@ SAME = {
     "indented": textwrap.indent(BUG, "    "),
     "coloured": BUG.replace("namespace: monitor", "\x1b[01;31m\x1b[Knamespace: monitor\x1b[m\x1b[K"),
     "state first": f"{STATE}\n{LOG}",
-    "word-wrapped": "\n".join(textwrap.fill(line, 72, break_on_hyphens=False, break_long_words=False) for line in LOG.split("\n")) + "\n" + STATE,
+    "word-wrapped": "\n".join(
+        textwrap.fill(line, 72, break_on_hyphens=False, break_long_words=False) for line in LOG.split("\n")
+    )
+    + "\n"
+    + STATE,
     **{f"wrapped at {width}": hard_wrapped(LOG, width) + "\n" + STATE for width in (80, 100, 132, 157)},
     "gzipped": gzip.compress(BUG.encode()),
 }
@@ -96,7 +109,17 @@ def test_a_lone_line_that_may_be_cut_says_so():
         (CLEAN + "\n" + CLEAN[:60], 3, []),
         (state_file("0-1", {"u": {"a": "2-7"}}), 3, []),
     ],
-    ids=["prompts", "wrapped", "lost-brace", "edited", "comment", "memory-manager", "cut", "last-is-cut", "pool-is-platform"],
+    ids=[
+        "prompts",
+        "wrapped",
+        "lost-brace",
+        "edited",
+        "comment",
+        "memory-manager",
+        "cut",
+        "last-is-cut",
+        "pool-is-platform",
+    ],
 )
 def test_state_files(text, status, expected):
     result = paste(text, "--platform-cpus", "0-1")
@@ -105,7 +128,10 @@ def test_state_files(text, status, expected):
 
 def test_of_several_state_files_the_last_counts_and_the_output_says_so():
     host = paste(f"{CLEAN}\n$ again\n{state_file('0-7', {})}\n", "--platform-cpus", "0").host
-    assert (host["cpus"]["shared"], host["notes"]) == ("0-7", ["standard input holds 2 state files; the last, at line 3, counts"])
+    assert (host["cpus"]["shared"], host["notes"]) == (
+        "0-7",
+        ["standard input holds 2 state files; the last, at line 3, counts"],
+    )
 
 
 def test_a_log_alone_shows_a_removed_container_as_exited():
@@ -124,7 +150,9 @@ def test_a_kube_cpusets_table_and_one_that_is_cut():
     assert paste(table[: table.index("| monitor")]).status == 3
 
 
-@pytest.mark.parametrize(("other", "cause"), [(LOG.replace("controller-1", "worker-0"), "different hosts"), (CLEAN, "different state files")])
+@pytest.mark.parametrize(
+    ("other", "cause"), [(LOG.replace("controller-1", "worker-0"), "different hosts"), (CLEAN, "different state files")]
+)
 def test_files_that_are_not_one_host_are_refused(tmp_path, other, cause):
     (tmp_path / "other").write_text(other)
     result = scan(FIXTURES / "founding-bug/paste.txt", tmp_path / "other")
@@ -145,7 +173,10 @@ BAD = {
     "prose": (b"the pods are slow\n", "found no state file"),
     "huge list": (b'{"policyName":"static","defaultCpuSet":"0-99999999999"}', "goes past CPU"),
     "backwards": (b'{"policyName":"static","defaultCpuSet":"5-2"}', "runs backwards"),
-    "deep": (b'{"policyName":"static","defaultCpuSet":"0","entries":' + b'{"a":' * 200000 + b"1" + b"}" * 200001, "nested too deeply"),
+    "deep": (
+        b'{"policyName":"static","defaultCpuSet":"0","entries":' + b'{"a":' * 200000 + b"1" + b"}" * 200001,
+        "nested too deeply",
+    ),
     "wrong type": (b'{"policyName":"static","defaultCpuSet":"0","entries":{"a":[1]}}', "not a CPU manager state"),
     "escape": (state_file("0-3", {"u": {"\x1b]0;x\x07": "4"}}).encode(), "control characters"),
     "cut gzip": (gzip.compress(BUG.encode())[:-300], "cut short"),

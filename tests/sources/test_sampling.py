@@ -36,7 +36,12 @@ def test_the_system_call_and_the_status_files_agree_on_a_real_process():
     code = f"import os; os.sched_setaffinity(0, [{cpu}]); print(flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        captures = [reader.collect([wanted.PROCESSES]).fill(Capture("x", "local")) for reader in (LocalReader(), RemoteReader(LocalShell(), "/"))]
+        captures = [
+            reader.collect([wanted.PROCESSES]).fill(Capture("x", "local"))
+            for reader in (LocalReader(), RemoteReader(LocalShell(), "/"))
+        ]
         child.kill()
-    by_call, by_file = (next(p for p in processes.parse(each.of(Kind.PROCESSES)) if p.pid == child.pid) for each in captures)
+    by_call, by_file = (
+        next(p for p in processes.parse(each.of(Kind.PROCESSES)) if p.pid == child.pid) for each in captures
+    )
     assert by_call == by_file and by_call.main_mask().value == CpuSet.of([cpu])

@@ -58,7 +58,10 @@ def test_without_root_what_is_readable_is_judged_and_it_is_partial(sshd, sudo):
     sshd.add("good", healthy("good"), port, sudo=sudo)
     sshd.add("bad", misplaced("bad"), port, sudo=sudo)
     result = scan("good", *sshd.options)
-    assert (result.status, result.host["status"]) == (3, "partial") and "cpu_manager_state: permission denied" in result.stderr
+    assert (result.status, result.host["status"]) == (
+        3,
+        "partial",
+    ) and "cpu_manager_state: permission denied" in result.stderr
     assert problems(scan("bad", *sshd.options).host) == FOUND
 
 
@@ -85,7 +88,12 @@ def test_at_a_terminal_the_key_is_confirmed_and_the_password_asked_once(sshd):
 def test_a_key_with_a_passphrase(sshd):
     key = new_key(sshd.folder / "locked", "open sesame", "rsa")
     (sshd.folder / "authorized_keys").write_text(public(key))
-    sshd.add("node", healthy(), sshd.start("PasswordAuthentication no", "KbdInteractiveAuthentication no"), settings=[f"IdentityFile {key}"])
+    sshd.add(
+        "node",
+        healthy(),
+        sshd.start("PasswordAuthentication no", "KbdInteractiveAuthentication no"),
+        settings=[f"IdentityFile {key}"],
+    )
     assert "needs its passphrase" in scan("node", *sshd.options).stderr
     session = at_terminal("node", *sshd.options)
     session.expect("passphrase for")
@@ -97,7 +105,10 @@ def test_a_key_with_a_passphrase(sshd):
 @pytest.mark.parametrize("then", ["key", "password"])
 def test_an_agent_with_more_keys_than_max_auth_tries(sshd, strangers, then):
     sshd.add("node", healthy(), sshd.start(), settings=["IdentityFile /nonexistent"])
-    env = {"SSH_AUTH_SOCK": str(sshd.folder / "agent"), "CPUAUDIT_PASSWORD": sshd.password if then == "password" else ""}
+    env = {
+        "SSH_AUTH_SOCK": str(sshd.folder / "agent"),
+        "CPUAUDIT_PASSWORD": sshd.password if then == "password" else "",
+    }
     keys = [new_key(sshd.folder / f"stranger{n}") for n in range(strangers)] + [sshd.key] * (then == "key")
     with serving([need("ssh-agent"), "-D", "-a", env["SSH_AUTH_SOCK"]], sshd.log):
         eventually(lambda: run("ssh-add", *keys, env={**os.environ, **env}) is not None)
@@ -146,7 +157,10 @@ def test_host_keys(sshd):
     assert "|1|" in sshd.known_hosts.read_text() and scan("node", *sshd.options).status == 0
 
 
-@pytest.mark.parametrize(("principal", "validity", "status"), [("127.0.0.1", "-1d:+1d", 0), ("other", "-1d:+1d", 3), ("127.0.0.1", "-2d:-1d", 3)])
+@pytest.mark.parametrize(
+    ("principal", "validity", "status"),
+    [("127.0.0.1", "-1d:+1d", 0), ("other", "-1d:+1d", 3), ("127.0.0.1", "-2d:-1d", 3)],
+)
 def test_host_certificates(sshd, principal, validity, status):
     authority = new_key(sshd.folder / "ca")
     run("ssh-keygen", "-s", authority, "-h", "-I", "host", "-n", principal, "-V", validity, f"{sshd.host_key}.pub")

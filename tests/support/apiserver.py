@@ -24,14 +24,35 @@ class ApiServer(ExitStack):
         (folder / "tokens").write_text("".join(f"{self._tokens[u]},{u},{u},{group}\n" for u, group in _GROUPS.items()))
         clients, peers = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
         self._serve(
-            *(etcd, f"--data-dir={folder}/etcd", f"--listen-client-urls={clients}", f"--advertise-client-urls={clients}"),
-            *(f"--listen-peer-urls={peers}", f"--initial-advertise-peer-urls={peers}", f"--initial-cluster=default={peers}"),
+            *(
+                etcd,
+                f"--data-dir={folder}/etcd",
+                f"--listen-client-urls={clients}",
+                f"--advertise-client-urls={clients}",
+            ),
+            *(
+                f"--listen-peer-urls={peers}",
+                f"--initial-advertise-peer-urls={peers}",
+                f"--initial-cluster=default={peers}",
+            ),
         )
         self._serve(
             *(apiserver, f"--etcd-servers={clients}", "--bind-address=127.0.0.1", f"--secure-port={self.port}"),
-            *("--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24"),
-            *(f"--tls-cert-file={self.certificate}", f"--tls-private-key-file={key}", f"--token-auth-file={folder}/tokens"),
-            *(f"--service-account-key-file={key}", f"--service-account-signing-key-file={key}", "--service-account-issuer=test"),
+            *(
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                "--service-cluster-ip-range=10.96.0.0/24",
+            ),
+            *(
+                f"--tls-cert-file={self.certificate}",
+                f"--tls-private-key-file={key}",
+                f"--token-auth-file={folder}/tokens",
+            ),
+            *(
+                f"--service-account-key-file={key}",
+                f"--service-account-signing-key-file={key}",
+                "--service-account-issuer=test",
+            ),
             *("--authorization-mode=Node,RBAC", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"),
         )
         try:
@@ -46,14 +67,20 @@ class ApiServer(ExitStack):
 
     def start_controllers(self, names):
         self._serve(
-            need("kube-controller-manager"), f"--kubeconfig={self.kubeconfig}", f"--controllers={names}", "--secure-port=0", "--leader-elect=false"
+            need("kube-controller-manager"),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--controllers={names}",
+            "--secure-port=0",
+            "--leader-elect=false",
         )
 
     def kubeconfig_text(self, user, url=None, certificate=None):
         cluster = {"server": url or self.url, "certificate-authority": str(certificate or self.certificate)}
         return json.dumps(
             {
-                **{"apiVersion": "v1", "kind": "Config", "current-context": "test"},
+                "apiVersion": "v1",
+                "kind": "Config",
+                "current-context": "test",
                 "clusters": [{"name": "test", "cluster": cluster}],
                 "users": [{"name": "test", "user": {"token": self._tokens[user]}}],
                 "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
@@ -82,12 +109,16 @@ class ApiServer(ExitStack):
     def clear(self):
         for namespace in self.call("GET", "/api/v1/namespaces")["items"]:
             for kind in ("pods", "resourcequotas"):
-                self.call("DELETE", f"/api/v1/namespaces/{namespace['metadata']['name']}/{kind}", {"gracePeriodSeconds": 0})
+                self.call(
+                    "DELETE", f"/api/v1/namespaces/{namespace['metadata']['name']}/{kind}", {"gracePeriodSeconds": 0}
+                )
         self.call("DELETE", "/api/v1/nodes")
 
     def add_node(self, name, *, labels=None, spec=None, address="127.0.0.1", cpus="14"):
         status = {"addresses": [{"type": "InternalIP", "address": address}], "allocatable": {"cpu": cpus}}
-        self.call("POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status})
+        self.call(
+            "POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
+        )
 
     def add_pod(self, namespace, name, spec, status=None, **metadata):
         pods = f"{self.namespace(namespace)}/pods"

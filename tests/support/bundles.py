@@ -51,14 +51,20 @@ def kube_cpusets(host):
 
 def crictl_ps(host):
     return "CONTAINER  IMAGE  CREATED  STATE  NAME  ATTEMPT  POD ID  POD\n" + "".join(
-        f"{c.id[:13]}  3f1c9  2 days ago  {c.state.title()}  {c.name}  0  {digest(c.uid)[:13]}  {c.pod_name}\n" for c in host.containers
+        f"{c.id[:13]}  3f1c9  2 days ago  {c.state.title()}  {c.name}  0  {digest(c.uid)[:13]}  {c.pod_name}\n"
+        for c in host.containers
     )
 
 
 def ps_sched(host):
-    rows = ["PID TID PPID S PO NICE RTPRIO PR AFFINITY P COMM COMMAND", "9 9 2 S FF - 99 139 0x1 0 migration/0 [migration/0]"]
+    rows = [
+        "PID TID PPID S PO NICE RTPRIO PR AFFINITY P COMM COMMAND",
+        "9 9 2 S FF - 99 139 0x1 0 migration/0 [migration/0]",
+    ]
     for pid, each in running(host):
-        rows.append(f"{pid - 1} {pid - 1} 1 S TS 0 - 19 0x3 0 containerd-shim /usr/bin/containerd-shim-runc-v2 -id {digest(each.uid)}")
+        rows.append(
+            f"{pid - 1} {pid - 1} 1 S TS 0 - 19 0x3 0 containerd-shim /usr/bin/containerd-shim-runc-v2 -id {digest(each.uid)}"
+        )
         for tid, mask in enumerate(each.threads or [host.allowed(each)], pid):
             rows.append(f"{pid} {tid} {pid - 1} S TS 0 - 19 {cpus(mask).mask:#x} 0 {each.name} app --password={SECRET}")
     return "\n".join(rows) + "\n"
@@ -90,20 +96,35 @@ def describe_pods(hosts):
 
 def info(host, sections):
     rule = "-" * 68
-    return "".join(f"\n{rule}\nMon Jan  5 10:15:00 UTC 2026 : {host.name} : {command}\n{rule}\n{text}" for command, text in sections.items())
+    return "".join(
+        f"\n{rule}\nMon Jan  5 10:15:00 UTC 2026 : {host.name} : {command}\n{rule}\n{text}"
+        for command, text in sections.items()
+    )
 
 
 def collected(host, cluster=(), without=()):
     """One host's files. `cluster` makes it the active controller; `without` drops sections or files by a word."""
     secret = {"apiVersion": "v1", "kind": "Secret", "data": {"key": SECRET}}
-    listing = yaml.safe_dump({"apiVersion": "v1", "items": [secret, *(pod for each in cluster for pod in each.pod_objects())]})
+    listing = yaml.safe_dump(
+        {"apiVersion": "v1", "items": [secret, *(pod for each in cluster for pod in each.pod_objects())]}
+    )
     nodes = json.dumps({"kind": "List", "items": [each.objects()["items"][0] for each in cluster]}, indent=4)
     contents = host.contents()
     extra = {
-        "containerization_host": {f"eval cat /{STATE} | python -m json.tool": json.dumps(json.loads(contents[STATE]), indent=4)},
+        "containerization_host": {
+            f"eval cat /{STATE} | python -m json.tool": json.dumps(json.loads(contents[STATE]), indent=4)
+        },
         "containerization_images": {"eval crictl ps -a": crictl_ps(host)},
-        "process": {"ps-sched.sh": ps_sched(host), "kube-cpusets": kube_cpusets(host), "sudo LANG=POSIX systemd-cgls cpu -k -l": cgls(host)},
-        "host": {"lscpu": "Architecture: x86_64\n", "lscpu -e": lscpu(host), "cat /sys/devices/system/cpu/isolated": host.isolated + "\n"},
+        "process": {
+            "ps-sched.sh": ps_sched(host),
+            "kube-cpusets": kube_cpusets(host),
+            "sudo LANG=POSIX systemd-cgls cpu -k -l": cgls(host),
+        },
+        "host": {
+            "lscpu": "Architecture: x86_64\n",
+            "lscpu -e": lscpu(host),
+            "cat /sys/devices/system/cpu/isolated": host.isolated + "\n",
+        },
     }
     if cluster:
         extra["containerization_kube"] = {"kubectl get nodes -o json": nodes}
@@ -122,4 +143,6 @@ def bundle(files_by_host, name="ALL_NODES"):
     def host_archive(host, files):
         return tar({f"{host}_{STAMP}/{path}": content for path, content in files.items()}, "w:gz")
 
-    return tar({f"{name}_{STAMP}/{host}_{STAMP}.tgz": host_archive(host, files) for host, files in files_by_host.items()})
+    return tar(
+        {f"{name}_{STAMP}/{host}_{STAMP}.tgz": host_archive(host, files) for host, files in files_by_host.items()}
+    )

@@ -37,7 +37,12 @@ class Run:
 
 def cpuaudit(*arguments, stdin=b"", env=None, cwd=None):
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)], input=stdin, capture_output=True, env={**os.environ, **(env or {})}, cwd=cwd, timeout=600
+        [*COMMAND, *map(str, arguments)],
+        input=stdin,
+        capture_output=True,
+        env={**os.environ, **(env or {})},
+        cwd=cwd,
+        timeout=600,
     )
     assert b"Traceback" not in done.stderr and b"internal error" not in done.stderr, done.stderr.decode()
     return Run(done.returncode, done.stdout.decode(), done.stderr.decode())

@@ -69,7 +69,11 @@ class Container:
 
     def status(self):
         state = {"running": "running", "pending": "waiting"}.get(self.state, "terminated")
-        return {"name": self.name, "state": {state: {}}, **({} if state == "waiting" else {"containerID": f"containerd://{self.id}"})}
+        return {
+            "name": self.name,
+            "state": {state: {}},
+            **({} if state == "waiting" else {"containerID": f"containerd://{self.id}"}),
+        }
 
 
 @dataclass
@@ -149,7 +153,10 @@ class Host:
             f"{base}/cpu/online": self.online + "\n",
             f"{base}/cpu/isolated": self.isolated + "\n",
             **{f"{base}/node/node{number}/cpulist": f"{CpuSet.of(half)}\n" for number, half in enumerate(halves)},
-            **{f"{base}/cpu/cpu{n}/topology/thread_siblings_list": f"{CpuSet.of({n, n ^ 1} & set(online))}\n" for n in online},
+            **{
+                f"{base}/cpu/cpu{n}/topology/thread_siblings_list": f"{CpuSet.of({n, n ^ 1} & set(online))}\n"
+                for n in online
+            },
         }
 
     def log_line(self, message, second=0, file="policy_static.go"):
@@ -164,22 +171,40 @@ class Host:
                 entries.setdefault(each.uid, {})[each.name] = each.entry
             if self.release and each.entry == self.platform and each.state != "gone":
                 who = f"namespace: {each.namespace}, pod UID: {each.uid}, pod: {each.pod_name}, container: {each.name}"
-                log.append(self.log_line(f"[cpumanager] static policy: reserved: AddContainer ({who}); cpuset={each.entry}", second))
+                log.append(
+                    self.log_line(
+                        f"[cpumanager] static policy: reserved: AddContainer ({who}); cpuset={each.entry}", second
+                    )
+                )
             if each.isolcpus:
                 ids = {"0": list(map(str, cpus(each.isolcpus)))}
-                devices.append({"PodUID": each.uid, "ContainerName": each.name, "ResourceName": ISOLCPUS, "DeviceIDs": ids, "AllocResp": SECRET})
+                devices.append(
+                    {
+                        "PodUID": each.uid,
+                        "ContainerName": each.name,
+                        "ResourceName": ISOLCPUS,
+                        "DeviceIDs": ids,
+                        "AllocResp": SECRET,
+                    }
+                )
         registered = {ISOLCPUS: list(map(str, cpus(self.isolated)))} if self.release and self.isolated else {}
         checkpoint = {"Data": {"PodDeviceEntries": devices, "RegisteredDevices": registered}}
         return {
             STATE: state_file(self.pool, entries, self.policy),
-            "var/log/daemon.log": "".join(log) + self.log_line(f"cpumanager-operator failed: Env KEY={SECRET}", file="pod.go"),
+            "var/log/daemon.log": "".join(log)
+            + self.log_line(f"cpumanager-operator failed: Env KEY={SECRET}", file="pod.go"),
             "var/lib/kubelet/device-plugins/kubelet_internal_checkpoint": json.dumps(checkpoint),
         }
 
     def cgroup_of(self, container, container_id):
         """The pods' root, and the container's own path."""
         root = self.cgroup_root or ("k8s-infra" if self.release else None)
-        levels = [*filter(None, [root]), "kubepods", *(["burstable"] * (self.qos(container) != "Guaranteed")), f"pod{container.uid}"]
+        levels = [
+            *filter(None, [root]),
+            "kubepods",
+            *(["burstable"] * (self.qos(container) != "Guaranteed")),
+            f"pod{container.uid}",
+        ]
         leaf = {"crio": "crio-", "docker": "docker-", "containerd": "cri-containerd-"}[self.runtime] + container_id
         if self.driver == "systemd":
             names = [level.replace("-", "_") for level in levels]
@@ -197,7 +222,9 @@ class Host:
             if each.state not in ("gone", "pending"):
                 files[f"var/log/containers/{each.pod_name}_{each.namespace}_{each.name}-{each.id}.log"] = ""
                 files[f"var/log/pods/{each.namespace}_{each.pod_name}_{each.uid}/{each.name}/0.log"] = SECRET
-            members = [(digest(each.uid), None, everywhere, None)] * (each.state in ("running", "exited") and each is self.pods[each.uid][0])
+            members = [(digest(each.uid), None, everywhere, None)] * (
+                each.state in ("running", "exited") and each is self.pods[each.uid][0]
+            )
             members += [(each.id, each.name, self.allowed(each), each.threads)] * (each.state == "running")
             for container_id, name, allowed, threads in members:
                 root, path = self.cgroup_of(each, container_id)
@@ -227,7 +254,13 @@ class Host:
     def _record(self, container, container_id, name, pid):
         pod = (container.pod_name, container.namespace, container.uid)
         if self.runtime == "containerd":
-            keys = ("cri.sandbox-name", "cri.sandbox-namespace", "cri.sandbox-uid", "cri.container-type", "cri.container-name")
+            keys = (
+                "cri.sandbox-name",
+                "cri.sandbox-namespace",
+                "cri.sandbox-uid",
+                "cri.container-type",
+                "cri.container-name",
+            )
             values = (*pod, "container", name) if name else (*pod, "sandbox")
         else:
             keys, values = ("pod.name", "pod.namespace", "pod.uid", "container.name"), (*pod, name or "POD")
@@ -259,7 +292,10 @@ class Host:
 
     def objects(self):
         namespaces = [
-            {"kind": "Namespace", "metadata": {"name": name, "labels": PLATFORM_LABEL if name in self.labelled_namespaces else {}}}
+            {
+                "kind": "Namespace",
+                "metadata": {"name": name, "labels": PLATFORM_LABEL if name in self.labelled_namespaces else {}},
+            }
             for name in sorted({each.namespace for each in self.containers})
         ]
         node = {"kind": "Node", "metadata": {"name": self.name, "labels": self.node_labels}}

@@ -60,7 +60,12 @@ class Sshd(ExitStack):
         lines = (
             *settings,
             *(f"Port {port}", "ListenAddress 127.0.0.1", f"HostKey {self.host_key}", "PidFile none", "UsePAM no"),
-            *(f"AuthorizedKeysFile {self.folder}/authorized_keys", "StrictModes no", "LogLevel VERBOSE", "MaxAuthTries 4"),
+            *(
+                f"AuthorizedKeysFile {self.folder}/authorized_keys",
+                "StrictModes no",
+                "LogLevel VERBOSE",
+                "MaxAuthTries 4",
+            ),
         )
         config = self.folder / f"sshd_config.{port}"
         config.write_text("\n".join(lines) + "\n")
@@ -90,7 +95,7 @@ class Sshd(ExitStack):
         self._append("shadow", f"{user}:{self._hash}:20000::::::")
         if sudo:
             self._append("sudoers", f"{user} {_SUDO_RULES[sudo]}")
-        defaults = (f"HostName 127.0.0.1", f"Port {port}", f"User {user}", f"UserKnownHostsFile {self.known_hosts}")
+        defaults = ("HostName 127.0.0.1", f"Port {port}", f"User {user}", f"UserKnownHostsFile {self.known_hosts}")
         identity = () if any("Identit" in line for line in settings) else (f"IdentityFile {self.key}",)
         self._append("config", "\n  ".join((f"Host {alias}", *settings, *defaults, *identity)))
         return home

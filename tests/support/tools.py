@@ -56,7 +56,12 @@ def listens(port):
 def serving(command, log, **options):
     with open(log, "ab") as output:
         process = subprocess.Popen(
-            list(map(str, command)), stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, **options
+            list(map(str, command)),
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            **options,
         )
     try:
         yield process

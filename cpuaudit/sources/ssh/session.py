@@ -138,6 +138,8 @@ def root_shell(connection: Connection, deadline: Deadline, password: Password) -
         if shell.read_until(lambda: prompts() or starter.is_ready(shell)) and prompts():
             shell.send(secret + "\n")
             shell.read_until(lambda: prompts() > 1 or starter.is_ready(shell))
+        if deadline.expired:
+            raise EOFError  # a host that hangs proves nothing about the password
         return prompts() < 2 and b"incorrect password" not in shell.stderr
 
     who = f"{connection.user}@{connection.name}"
@@ -153,7 +155,7 @@ def root_shell(connection: Connection, deadline: Deadline, password: Password) -
             if accepted
             else f"sudo rejected the password for {who}; check CPUAUDIT_PASSWORD"
         )
-    return plain_shell(connection, deadline), reason, accepted is False
+    return plain_shell(connection, deadline), reason, not accepted and password.rejected_by is not None
 
 
 def _complaint(shell: RemoteShell) -> str:

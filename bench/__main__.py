@@ -1,0 +1,105 @@
+"""`make bench`, or `python -m bench CASE...`. docs/performance.md has the method and the figures."""
+
+import dataclasses
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+import cpuaudit
+from bench import inputs, plugin
+from bench.timing import in_turn, show, show_ratio
+from cpuaudit.render import render
+from tests.support.hosts import STATE
+from tests.support.sshd import Sshd
+from tests.support.tools import FIXTURES, need
+
+CPUAUDIT = Path(sys.executable).with_name("cpuaudit")
+SCAN = [CPUAUDIT, "scan", "--no-api"]
+BY_HAND = f"'sudo cat {STATE}; zcat -f var/log/daemon.log* | grep -F cpumanager'"
+
+
+def start_up(folder):
+    helped, founding = in_turn(
+        [CPUAUDIT, "--help"], [*SCAN, FIXTURES / "founding-bug/paste.txt"], statuses=(0, 1), runs=11
+    )
+    show("--help", helped.seconds, 0.15, " s")
+    show("the founding bug", founding.seconds, 0.3, " s")
+
+
+def one_node(folder):
+    with Sshd() as sshd:
+        port = sshd.start()
+        sshd.add("usual", inputs.with_logs(inputs.host("usual", 250, 20), 10, 20), port)
+        sshd.add("tenfold", inputs.with_logs(inputs.host("tenfold", 2500, 20), 10, 0), port)
+        usual, tenfold = ([*SCAN, name, *sshd.options] for name in ("usual", "tenfold"))
+        ours, by_hand, larger = in_turn(usual, f"ssh -F {sshd.config} usual {BY_HAND}", tenfold, statuses=(0, 0, 0))
+        show_ratio("SSH, one node", ours, by_hand, 1)
+        show_ratio("ten times the containers", larger, ours, 11)
+
+
+def fleet(folder):
+    with Sshd() as sshd:
+        port, names = sshd.start("MaxStartups 200"), [f"worker-{n}" for n in range(100)]
+        for name in names:
+            sshd.add(name, inputs.with_logs(inputs.host(name, 20, 5), 0.1, 0), port)
+        by_hand = f"printf '%s\\n' {' '.join(names)} | xargs -P 32 -I @ ssh -F {sshd.config} @ {BY_HAND}"
+        ours, theirs, tenth = in_turn(
+            [*SCAN, *names, *sshd.options], by_hand, [*SCAN, *names[:10], *sshd.options], statuses=(0, 0, 0), runs=3
+        )
+        show_ratio("SSH, 100 small nodes", ours, theirs, 0.75)
+        show_ratio("ten times the hosts (100 against 10)", ours, tenth, 11)
+
+
+def bundle(folder):
+    path = inputs.bundle(folder, 10, 100)
+    ours, unpacking = in_turn([*SCAN, path], f"tar -xf {path} --to-command='tar -xzOf - >/dev/null'", runs=3)
+    show_ratio(f"a {path.stat().st_size / 10**9:.1f} GB bundle of 10 hosts", ours, unpacking, 1)
+    show("  its memory", ours.megabytes, 150, " MB")
+
+
+def big_log(folder):
+    path, tenth = inputs.big_log(folder / "daemon.log", 2000), inputs.big_log(folder / "tenth.log", 200)
+    # GNU grep stops at the first match if its output is /dev/null.
+    grep = f"grep -cE 'cpumanager|policy_static.go|state_mem.go|cpu_manager.go' {path} | cat"
+    ours, theirs, smaller = in_turn([*SCAN, path], grep, [*SCAN, tenth], statuses=(3, 0, 3), runs=3)
+    show_ratio("a 2 GB log", ours, theirs, 1.5)
+    show("  its memory", ours.megabytes, 100, " MB")
+    show_ratio("ten times the log (2 GB against 200 MB)", ours, smaller, 11)
+
+
+def html(folder):
+    report = cpuaudit.scan(inputs.host("worker", 250).write(folder / "host"))
+    report = dataclasses.replace(
+        report, hosts=[dataclasses.replace(report.hosts[0], name=f"worker-{n}") for n in range(100)]
+    )
+    saved, page = folder / "saved.json", folder / "page.html"
+    saved.write_text(render(report, "json"))
+    (rendering,) = in_turn([CPUAUDIT, "report", saved, "-o", page], runs=3)
+    show("HTML, 100 hosts of 250 containers", page.stat().st_size / 10**6, 10, " MB")
+    show("  rendered from saved JSON in", rendering.seconds, 5, " s")
+    with sync_playwright() as playwright:
+        tab = playwright.chromium.launch(executable_path=need("chromium")).new_page()
+        started = time.perf_counter()
+        tab.goto(page.as_uri())
+        tab.evaluate(
+            "new Promise(painted => { document.querySelector('.cpu').click(); requestAnimationFrame(() => setTimeout(painted)) })"
+        )
+        show("  opened, and a click answered, in", time.perf_counter() - started, 2, " s")
+
+
+CASES = {
+    case.__name__: case for case in (start_up, one_node, fleet, bundle, big_log, html, plugin.read_cost, plugin.churn)
+}
+
+if len(sys.argv) == 2:
+    with tempfile.TemporaryDirectory(prefix="cpuaudit-bench-") as scratch:
+        CASES[sys.argv[1]](Path(scratch))
+else:
+    # A process and a mount namespace for each, so that no case inherits another's heap or mounts.
+    sys.exit(
+        max(subprocess.call(["unshare", "-m", sys.executable, "-m", "bench", name]) for name in sys.argv[1:] or CASES)
+    )

@@ -1,0 +1,77 @@
+"""Generates the benchmarks' inputs: healthy hosts, and logs of ordinary noise."""
+
+import gzip
+import random
+import subprocess
+
+from tests.support import bundles
+from tests.support.hosts import Container, Host
+
+MB = 10**6
+
+
+def host(name, containers, threads=1, **settings):
+    """A third are platform containers, four are pinned, and the rest share the pool."""
+    made = []
+    for n in range(containers):
+        entry = f"{4 + 2 * n}-{5 + 2 * n}" if n < 4 else "0-1" if n % 3 == 0 else None
+        namespace = "kube-system" if entry == "0-1" else f"tenant-{n % 12}"
+        made.append(
+            Container(f"{namespace}/service-{n}-7c78c4ffc5-x2x9z", "server", entry, limit="2" if n < 4 else None)
+        )
+    described = Host(made, name, online="0-63", **settings)
+    for container in made:
+        container.threads = [described.allowed(container)] * threads
+    return described
+
+
+def log(described, megabytes, seed=0):
+    """One line in a thousand is the CPU manager's."""
+    draw = random.Random(seed)
+    own = described.contents()["var/log/daemon.log"].splitlines(keepends=True)[:-1]
+    lines, size = [], 0
+    while size < megabytes * MB:
+        message = (
+            f'"SyncLoop (PLEG): event for pod" pod="tenant/service-{draw.randrange(250)}" id="{draw.getrandbits(96):x}"'
+        )
+        is_own = len(lines) % 1000 == 0
+        lines.append(draw.choice(own) if is_own else described.log_line(message, len(lines), "kubelet.go"))
+        size += len(lines[-1])
+    return "".join(lines).encode()
+
+
+def with_logs(described, megabytes, rotations):
+    text = log(described, megabytes)
+    rotated = gzip.compress(text, 6)
+    described.files = {
+        "var/log/daemon.log": text,
+        **{f"var/log/daemon.log.{n}.gz": rotated for n in range(1, rotations + 1)},
+    }
+    return described
+
+
+def big_log(path, megabytes):
+    block = log(host("controller-0", 250), 20)
+    with path.open("wb") as file:
+        for _ in range(megabytes // 20):
+            file.write(block)
+    return path
+
+
+def bundle(folder, hosts, megabytes_each):
+    """As in a real one, most of the bulk is logs that do not matter here, some of them already compressed."""
+    inner = folder / f"ALL_NODES_{bundles.STAMP}"
+    inner.mkdir(parents=True)
+    described = with_logs(host("worker-0", 250, 20), 10, 20)
+    other = log(described, 20, seed=1)
+    packed = gzip.compress(other, 6)
+    files = {**bundles.collected(described), **{f"var/log/other-{n}.log": other for n in range(10)}}
+    already = 10 * len(packed) + 21 * len(described.files["var/log/daemon.log.1.gz"])
+    files.update(
+        {f"var/log/other.log.{n}.gz": packed for n in range((megabytes_each * MB - already) // len(packed) + 1)}
+    )
+    archive = gzip.compress(bundles.tar({f"host/{path}": content for path, content in files.items()}), 6)
+    for n in range(hosts):
+        (inner / f"worker-{n}_{bundles.STAMP}.tgz").write_bytes(archive)
+    subprocess.run(["tar", "-cf", "bundle.tar", "--remove-files", inner.name], cwd=folder, check=True)
+    return folder / "bundle.tar"

@@ -1,0 +1,80 @@
+"""The cost of the collectd plugin's reads."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+from bench import inputs
+from bench.timing import show
+from cpuaudit.monitor.monitor import Monitor
+from cpuaudit.sources.folder import Folder
+from tests.support.hosts import Container, healthy
+
+_THREADS = "import threading as t, sys; [t.Thread(target=t.Event().wait, daemon=True).start() for _ in range(19)]; print(flush=True); sys.stdin.read()"
+
+
+def read_cost(folder):
+    """250 real processes of 20 real threads, and 250 more as their pause containers, read through the real /proc.
+
+    They are not in real pod cgroups, so each one's /proc/PID/cgroup is answered with the described host's.
+    """
+    described = inputs.host("controller-0", 250, cgroup_version=2, driver="systemd")
+    contents = described.contents()
+    cgroups = [text for path, text in contents.items() if path.endswith("/cgroup") and "kubepods" in text]
+    described.files = dict.fromkeys(path for path in contents if path.startswith("proc/"))
+    root = described.write(folder / "host")
+    (root / "proc").mkdir()
+    commands = [["sh", "-c", "echo; read x"], [sys.executable, "-S", "-c", _THREADS]] * 250
+    children = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for command in commands]
+    answers = {
+        f"/proc/{child.pid}/cgroup": cgroup for child, cgroup in zip(children, cgroups) if child.stdout.readline()
+    }
+    read_small = Folder.read_small
+    Folder.read_small = lambda self, path: answers.get(path, text) if (text := read_small(self, path)) else text
+    subprocess.run(["mount", "--bind", "/proc", root / "proc"], check=True)
+    try:
+        monitor, costs = Monitor(str(root), None, 3), []
+        for second in range(0, 30 * 40, 30):
+            started = time.process_time()
+            reading = monitor.read(second)
+            costs.append(1000 * (time.process_time() - started))
+        assert reading.problem is None and sum(g.value for g in reading.gauges if g.name == "containers") == 250
+    finally:
+        Folder.read_small = read_small
+        subprocess.run(["umount", root / "proc"], check=True)
+        for child in children:
+            child.kill()
+            child.communicate()
+    show(
+        "plugin read, 250 containers, 5,000 threads",
+        statistics.median(costs),
+        90,
+        " ms",
+        f"of CPU; the first read takes {costs[0]:.0f} ms",
+    )
+
+
+def _footprint():
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20, len(os.listdir("/proc/self/fd"))
+
+
+def churn(folder):
+    """Before each read a pod is replaced by one in a new namespace, and the log is rotated."""
+    monitor, marks = Monitor(str(folder / "host"), None, 3), []
+    for read in range(10_001):
+        healthy("controller-0", Container(f"job-{read}/task-{read}", entry="0-1")).write(folder / "host")
+        assert monitor.read(30 * read).problem is None
+        if read in (5_000, 10_000):
+            marks.append(_footprint())
+    (memory, files), (memory_after, files_after) = marks
+    show(
+        "plugin memory, reads 5,000 to 10,000",
+        memory_after - memory,
+        1,
+        " MB",
+        f"{memory:.1f} to {memory_after:.1f} MB",
+    )
+    show("plugin open files, reads 5,000 to 10,000", files_after - files, 0, "", f"{files} to {files_after}")

@@ -1,0 +1,109 @@
+"""The plugin in real collectd, read back through real Prometheus."""
+
+import re
+import sys
+
+from tests.support.command import cpuaudit
+from tests.support.hosts import STATE, Container, healthy
+from tests.support.monitoring import collectd, prometheus, query
+from tests.support.tools import eventually, need, run
+
+GAUGES = '{__name__=~"collectd_cpuaudit_(count|gauge)"}'
+MISPLACED = "findings-error/workload-on-platform"
+
+
+def as_scan_says(root):
+    text = cpuaudit("scan", root, "--no-api", "-f", "prometheus").stdout
+    found = {}
+    for name, labels, value in re.findall(r'(?m)^cpuaudit_(\w+)\{host="[^"]*"(.*)\} (\d+)$', text):
+        *leading, last = re.findall(r'"([^"]*)"', labels) or [""]
+        found["/".join(filter(None, ("-".join((name, *leading)), last)))] = float(value)
+    return found
+
+
+def test_values_and_notifications_follow_the_host(tmp_path):
+    root, log = tmp_path / "root", tmp_path / "collectd.log"
+
+    def become(name, host):
+        (tmp_path / "next").symlink_to(host.write(tmp_path / name))
+        (tmp_path / "next").replace(root)
+
+    def with_bug(seconds, **settings):
+        return healthy(
+            "controller-0", Container("monitor/mon-logstash-0", entry="0-1", cpu_seconds=seconds), **settings
+        )
+
+    become("healthy", healthy())
+    assert cpuaudit("collectd-plugin", tmp_path / "plugin", "--root", root).status == 0
+    with collectd(tmp_path, tmp_path / "plugin/cpuaudit.conf") as port, prometheus(tmp_path, port) as url:
+
+        def settles_as_scan_says():
+            expected = as_scan_says(root)
+            eventually(lambda: query(url, GAUGES) == expected)
+            return expected
+
+        assert settles_as_scan_says()[MISPLACED] == 0
+        assert query(url, "collectd_neighbour_gauge") == {"": 7}
+
+        become("bug", with_bug(90))
+        assert settles_as_scan_says()["on_platform/monitor"] == 1
+        eventually(lambda: "severity = FAILURE" in log.read_text())
+        counter = 'collectd_cpuaudit_total_time_in_ms_total{cpuaudit="used-application-on-platform"}'
+        eventually(lambda: query(url, counter) == {"used-application-on-platform/monitor": 90_000})
+
+        become("unreadable", with_bug(90, files={STATE: None, f"{STATE}/folder": ""}))
+        assert settles_as_scan_says() == {"health": 0}
+        assert query(url, 'min_over_time(collectd_cpuaudit_count{cpuaudit="containers",type="shared"}[1h])') == {
+            "containers/shared": 1
+        }
+        assert "OKAY" not in log.read_text()
+
+        become("mended", healthy())
+        eventually(lambda: "severity = OKAY" in log.read_text())
+        eventually(
+            lambda: (
+                query(url, 'last_over_time(collectd_cpuaudit_count{type="monitor"}[1h])') == {"on_platform/monitor": 0}
+            )
+        )
+        assert settles_as_scan_says()["health"] == 1
+        assert "application-on-platform" in cpuaudit("usage", "--prometheus", url, "--since", "1h").stdout
+    notices = re.findall(r"severity = (\w+).*message = (.*?):", log.read_text())
+    assert notices == [(severity, "workload-on-platform monitor/mon-logstash") for severity in ("FAILURE", "OKAY")]
+    assert log.read_text().count("not a regular file") == 1
+
+
+def test_the_policy_goes_along_and_a_wrong_key_is_named(tmp_path):
+    root = healthy("controller-0", Container("vendor/agent-0", entry="0-1")).write(tmp_path / "root")
+    (tmp_path / "policy.yaml").write_text("platform_namespaces: [vendor]")
+    cpuaudit("collectd-plugin", tmp_path / 'a "b"', "--root", root, "--policy", tmp_path / "policy.yaml")
+    conf = (tmp_path / 'a "b"/cpuaudit.conf').rename(tmp_path / "cpuaudit.conf")
+    with collectd(tmp_path, conf) as port, prometheus(tmp_path, port) as url:
+        assert eventually(lambda: query(url, GAUGES).get("on_platform/vendor")) == 1
+        assert query(url, GAUGES)[MISPLACED] == 0
+    conf.write_text(conf.read_text().replace("Persist 3", "Persits 3"))
+    with collectd(tmp_path, conf):
+        eventually(
+            lambda: (
+                "unknown configuration key 'Persits'; did you mean 'Persist'?"
+                in (tmp_path / "collectd.log").read_text()
+            )
+        )
+
+
+def test_what_is_written_loads_by_itself_and_long_names_do_not_collide(tmp_path):
+    cpuaudit("collectd-plugin", tmp_path)
+    code = """if True:
+        import sys, unittest.mock
+        sys.modules["collectd"] = unittest.mock.Mock()
+        import cpuaudit, cpuaudit_collectd as plugin
+        names = {plugin.short_name(name) for name in ("x" * 200 + "a", "x" * 200 + "b", "a/b", "a_b", "é" * 63)}
+        print(cpuaudit.__file__, len(names), max(len(name.encode()) for name in names))"""
+    assert run(sys.executable, "-c", code, cwd=tmp_path / "python").split() == [
+        f"{tmp_path}/python/cpuaudit/__init__.py",
+        "5",
+        "63",
+    ]
+
+
+def test_the_alert_rules(pytestconfig):
+    assert "SUCCESS" in run(need("promtool"), "test", "rules", pytestconfig.rootpath / "tests/monitor/alerts_test.yml")

@@ -1,0 +1,96 @@
+"""One read after another, with the clock in the test's hands."""
+
+import pytest
+
+from cpuaudit.monitor.cpu_time import Account
+from cpuaudit.monitor.log_follower import LogFollower
+from cpuaudit.monitor.monitor import Monitor
+from cpuaudit.sources.folder import Folder
+from tests.support.hosts import Container, Host, healthy, misplaced
+
+
+@pytest.fixture
+def read(tmp_path):
+    monitor, clock = Monitor(str(tmp_path / "host"), None, persist=2), iter(range(0, 10**6, 30))
+
+    def next_read(host):
+        host.write(tmp_path / "host")
+        return monitor.read(next(clock))
+
+    yield next_read
+    monitor.close()
+
+
+@pytest.mark.parametrize("cgroup_version", [1, 2])
+def test_time_is_told_apart_by_place_and_never_steps_back(read, cgroup_version):
+    def host(seconds, *more):
+        containers = [
+            Container("kube-system/dns-0", entry="0-1", cpu_seconds=1000 + seconds),
+            Container("telco/upf-0", entry="4-7", limit="4", cpu_seconds=4 * seconds),
+            Container("shop/wide-0", cgroup="0-3", cpu_seconds=seconds),
+        ]
+        return Host([*containers, *more], cgroup_version=cgroup_version)
+
+    read(host(0))
+    arrived = read(host(6, Container("monitor/beat-0", entry="0-1", cpu_seconds=15)))
+    assert arrived.platform_share == {"platform": 10, "application": 25, "unknown": 0}
+    assert read(host(9)).counters == {
+        Account("used", "platform", "kube-system"): 9_000,
+        Account("used", "application-on-platform", "monitor"): 15_000,
+        Account("used", "mixed", "shop"): 9_000,
+        Account("used", "exclusive", "telco"): 36_000,
+        Account("held", "exclusive", "telco"): 240_000,
+    }
+    again = read(host(9, Container("monitor/beat-1", entry="0-1", cpu_seconds=1)))
+    assert again.counters[Account("used", "application-on-platform", "monitor")] == 16_000
+
+
+def test_a_finding_is_notified_once_it_has_lasted_and_only_once(read):
+    hosts = [misplaced(), healthy(), misplaced(), misplaced(), misplaced(suffix="x2x9z"), healthy(), healthy()]
+    assert [[notice.severity for notice in read(host).notices] for host in hosts] == [
+        [],
+        [],
+        [],
+        ["error"],
+        [],
+        ["okay"],
+        [],
+    ]
+
+
+def test_drift_counts_once_an_earlier_read_confirms_it(read):
+    def drift(host):
+        return {dict(g.labels)["severity"]: g.value for g in read(host).gauges if ("rule", "cpuset-drift") in g.labels}
+
+    astray = Host([Container("shop/web-0", cgroup="2-9")])
+    assert [drift(host) for host in (Host([Container("shop/web-0")]), astray, astray)] == [
+        {"error": 0},
+        {"error": 0},
+        {"error": 1},
+    ]
+
+
+def test_the_log_is_followed_through_rotation_and_truncation(tmp_path):
+    log = tmp_path / "var/log/daemon.log"
+    log.parent.mkdir(parents=True)
+
+    def line(name):
+        return Host().log_line(f'"Static policy: Allocate" pod="n/{name}" containerName="c"')
+
+    def append(path, text):
+        with path.open("a") as file:
+            file.write(text)
+
+    def pods():
+        return "".join(text.split("n/")[1][0] for _, text in follower.read().kept_lines())
+
+    follower = LogFollower(Folder(str(tmp_path)))
+    append(log, line("a") + line("b")[:-9])
+    assert pods() == "a"
+    append(log, line("b")[-9:] + line("c"))
+    append(log.rename(log.with_suffix(".log.1")), line("d"))
+    append(log, line("e"))
+    assert pods() == "abcde"
+    log.write_text(line("f") + line("g"))
+    assert pods() == "abcdefg"
+    follower.close()

@@ -1,0 +1,102 @@
+import csv
+
+from tests.support.command import cpuaudit
+from tests.support.hosts import ISOLCPUS, Container, Host, healthy
+
+
+def container(name, cpu, **more):
+    return {"name": name, "image": "x", "resources": {"requests": {"cpu": cpu}}, **more}
+
+
+def pinned(cpus, resource="cpu"):
+    return {"containers": [{"name": "main", "image": "x", "resources": {"limits": {"memory": "1Mi", resource: cpus}}}]}
+
+
+def capacity(*arguments):
+    return cpuaudit("capacity", "-f", "json", *arguments).json
+
+
+def test_held_stranded_and_free_by_numa_node(tmp_path):
+    more = (
+        Container("t/old-0", entry="8-9", state="gone"),
+        Container("t/du-0", request="1", isolcpus="14", entry="14"),
+    )
+    root = healthy("h", *more, isolated="13-15").write(tmp_path / "h")
+    found = capacity(root)
+    assert [list(row.values())[1:7] for row in found["nodes"]] == [
+        ["all", 2, 5, 6, 3, 5],
+        ["0", 2, 2, 4, 0, 2],
+        ["1", 0, 3, 2, 3, 3],
+    ]
+    assert [list(row.values())[2:] for row in found["pinned"][:2]] == [["exclusive", 4, 2, 5], ["isolated", 1, 0, 2]]
+    rows = list(csv.DictReader(cpuaudit("capacity", root, "-f", "csv").stdout.splitlines()))
+    assert (rows[0]["table"], rows[0]["largest_pinned_pod"]) == ("nodes", "5")
+    assert cpuaudit("capacity", root, tmp_path / "absent").status == 3
+
+
+def test_full_pcpus_only_counts_whole_cores(tmp_path):
+    host = Host([Container("t/a-0", entry="3,5", limit="2")], release=None, options=("full-pcpus-only",))
+    assert capacity(host.write(tmp_path / "h"))["nodes"][0]["largest_pinned_pod"] == 10
+
+
+SIDECAR = {"restartPolicy": "Always"}
+SPECS = {
+    "init": {"initContainers": [container("i", "3")], "containers": [container("a", "500m"), container("b", "1")]},
+    "sidecar-first": {
+        "initContainers": [container("s", "1", **SIDECAR), container("i", "2")],
+        "containers": [container("a", "500m")],
+    },
+    "sidecar-last": {
+        "initContainers": [container("i", "2"), container("s", "1", **SIDECAR)],
+        "containers": [container("a", "500m")],
+    },
+    "overhead": {"runtimeClassName": "heavy", "containers": [container("a", "1")]},
+    "pod-level": {"resources": {"requests": {"cpu": "4"}}, "containers": [container("a", "1")]},
+}
+
+
+def test_requests_equal_what_quota_admission_charges(api, tmp_path):
+    runtime_class = {"metadata": {"name": "heavy"}, "handler": "x", "overhead": {"podFixed": {"cpu": "250m"}}}
+    api.call("POST", "/apis/node.k8s.io/v1/runtimeclasses", runtime_class)
+    charged = {}
+    for name, spec in SPECS.items():
+        quotas, hard = f"{api.namespace(name)}/resourcequotas", {"requests.cpu": "5"}
+        api.call("POST", quotas, {"metadata": {"name": "q"}, "spec": {"hard": hard}})
+        api.call("PATCH", f"{quotas}/q/status", {"status": {"hard": hard, "used": {"requests.cpu": "0"}}})
+        api.add_pod(name, "pod", spec)
+        used = api.call("GET", f"{quotas}/q")["status"]["used"]["requests.cpu"]
+        charged[name] = int(used[:-1]) / 1000 if used.endswith("m") else int(used)
+    assert charged == {"init": 3, "sidecar-first": 3, "sidecar-last": 2, "overhead": 1.25, "pod-level": 4}
+    rows = capacity(Host().write(tmp_path / "h"), "--kubeconfig", api.kubeconfig)["namespaces"]
+    assert {row["namespace"]: (row["requested"], row["pending"], row["quota"]) for row in rows} == {
+        name: (cpus, cpus, 5) for name, cpus in charged.items()
+    }
+
+
+def test_finished_pods_and_where_waiting_pods_fit(api, tmp_path):
+    api.add_node("small")
+    api.add_node("large")
+    api.add_node("leaving", spec={"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]})
+    hosts = (healthy("small", isolated="12-15"), Host(name="large"), Host(name="leaving", online="0-63"))
+    roots = [api.add_pods_of(host).write(tmp_path / host.name) for host in hosts]
+    api.add_pod("batch", "done", {**pinned("8"), "nodeName": "large"}, {"phase": "Succeeded"})
+    api.add_pod("queue", "four", pinned("4"))
+    api.add_pod("queue", "huge", pinned("32"))
+    api.add_pod("queue", "isolated", pinned("2", ISOLCPUS))
+    api.add_pod("queue", "fraction", pinned("500m"))
+    api.add_pod(
+        "queue",
+        "refused",
+        {**pinned("8"), "nodeName": "small"},
+        {"phase": "Failed", "reason": "UnexpectedAdmissionError"},
+    )
+    found = capacity(*roots, "--kubeconfig", api.kubeconfig)
+    assert {row["pod"]: row["fits_on"] for row in found["waiting"]} == {
+        "queue/four": ["small", "large"],
+        "queue/huge": [],
+        "queue/isolated": ["small"],
+        "queue/refused": ["large"],
+    }
+    batch = next(row for row in found["namespaces"] if row["namespace"] == "batch")
+    assert (batch["requested"], batch["finished"], batch["kube_state_metrics"]) == (0, 8, 8)
+    assert "no node" in cpuaudit("capacity", *roots, "--kubeconfig", api.kubeconfig).stdout
