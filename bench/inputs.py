@@ -8,18 +8,19 @@ from tests.support import bundles
 from tests.support.hosts import Container, Host
 
 MB = 10**6
+PLATFORM = "62-63"  # not among the CPUs that real threads have on a small machine
 
 
 def host(name, containers, threads=1, **settings):
     """A third are platform containers, four are pinned, and the rest share the pool."""
     made = []
     for n in range(containers):
-        entry = f"{4 + 2 * n}-{5 + 2 * n}" if n < 4 else "0-1" if n % 3 == 0 else None
-        namespace = "kube-system" if entry == "0-1" else f"tenant-{n % 12}"
+        entry = f"{4 + 2 * n}-{5 + 2 * n}" if n < 4 else PLATFORM if n % 3 == 0 else None
+        namespace = "kube-system" if entry == PLATFORM else f"tenant-{n % 12}"
         made.append(
             Container(f"{namespace}/service-{n}-7c78c4ffc5-x2x9z", "server", entry, limit="2" if n < 4 else None)
         )
-    described = Host(made, name, online="0-63", **settings)
+    described = Host(made, name, online="0-63", platform=PLATFORM, **settings)
     for container in made:
         container.threads = [described.allowed(container)] * threads
     return described
@@ -63,7 +64,7 @@ def bundle(folder, hosts, megabytes_each):
     inner = folder / f"ALL_NODES_{bundles.STAMP}"
     inner.mkdir(parents=True)
     described = with_logs(host("worker-0", 250, 20), 10, 20)
-    other = log(described, 20, seed=1)
+    other = log(host("worker-0", 250), 20, seed=1)
     packed = gzip.compress(other, 6)
     files = {**bundles.collected(described), **{f"var/log/other-{n}.log": other for n in range(10)}}
     already = 10 * len(packed) + 21 * len(described.files["var/log/daemon.log.1.gz"])

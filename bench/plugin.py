@@ -1,5 +1,6 @@
 """The cost of the collectd plugin's reads."""
 
+import gc
 import os
 import statistics
 import subprocess
@@ -39,7 +40,9 @@ def read_cost(folder):
         for second in range(0, 30 * 40, 30):
             started = time.process_time()
             reading = monitor.read(second)
+            gc.collect(0)  # what the read put off
             costs.append(1000 * (time.process_time() - started))
+        assert not any(g.value for g in reading.gauges if ("severity", "error") in g.labels)
         assert reading.problem is None and sum(g.value for g in reading.gauges if g.name == "containers") == 250
     finally:
         Folder.read_small = read_small

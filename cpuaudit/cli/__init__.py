@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from typing import Any
@@ -17,6 +18,7 @@ from cpuaudit.errors import AuditError
 class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Only a failing finding may exit 1, which is also what Python and click use for anything unexpected."""
+        gc.set_threshold(50_000)  # a scan builds many small objects and frees almost none
         try:
             return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):

@@ -1,30 +1,51 @@
 # What a scan runs on a host. It only reads. The wanted list is appended, as calls of these functions.
 # Paths are relative to the host's root. Output is `+PATH` for a file that exists, `?PATH` for one that is
 # not a regular file, and grep's own lines. Denials show on standard error.
+# Starting a process costs more than reading a hundred files, so few are started.
 export LC_ALL=C
 
-each() { [ $# = 0 ] || printf '%s\0' "$@"; }
+# search OPTIONS PATTERN PATH...
+search() {
+    options=$1 pattern=$2
+    shift 2
+    if [ $# -le 2000 ]; then
+        grep -aHE "$options" -e "$pattern" "$@"
+    else
+        printf '%s\0' "$@" | xargs -0 grep -aHE "$options" -e "$pattern"
+    fi
+}
 
-# Prints `+PATH` or `?PATH` for each that exists.
 announce() {
+    found= irregular=
     for path; do
-        if [ -f "$path" ]; then printf '+%s\n' "$path"; elif [ -e "$path" ]; then printf '?%s\n' "$path"; fi
+        if [ -f "$path" ]; then
+            printf '+%s\n' "$path" && found=yes
+        elif [ -e "$path" ]; then
+            printf '?%s\n' "$path" && irregular=yes
+        fi
     done
 }
 
-# files GREP_OPTIONS PATTERN PATH...   A path that cannot be seen goes to grep too, which says why.
+# A path that cannot be seen goes to grep too, which says why. One that is a pipe would hang it.
 files() {
-    options=$1 pattern=$2
-    shift 2
     announce "$@"
+    [ -n "$irregular" ] || { search -a '^' "$@"; return; }
     for path; do
-        if [ -f "$path" ] || [ ! -e "$path" ]; then printf '%s\0' "$path"; fi
-    done | xargs -0 -r grep -aH "$options" -e "$pattern"
+        [ -e "$path" ] && [ ! -f "$path" ] || search -a '^' "$path"
+    done
+}
+
+# matches PATTERN PATH...
+matches() {
+    wanted=$1
+    shift
+    announce "$@"
+    [ -z "$found" ] || search -o "$wanted" "$@"
 }
 
 listing() {
     for path; do
-        if [ -e "$path" ] || [ -L "$path" ]; then printf '+%s\n' "$path"; fi
+        if [ -L "$path" ] || [ -e "$path" ]; then printf '+%s\n' "$path"; fi
     done
 }
 
@@ -36,9 +57,9 @@ logs() {
         [ -f "$path" ] || continue
         printf '+%s\n' "$path"
         case $path in
-            *.gz) gzip -dc "$path" | grep -anF -e "$needles" ;;
-            *) grep -anF -e "$needles" "$path" ;;
-        esac | tail -n "$most"
+            *.gz) gzip -dc "$path" | grep -anF -e "$needles" | tail -n "$most" ;;
+            *) grep -anF -e "$needles" "$path" | tail -n "$most" ;;
+        esac
     done
 }
 
@@ -53,12 +74,9 @@ cgroups() {
 # processes STATUS_KEYS KUBELET_NAMES
 processes() {
     [ -r ./proc/1/cgroup ] || [ ! -e ./proc/self ] || echo "grep: ./proc/1: Permission denied" >&2
-    each ./proc/[0-9]*/cgroup | xargs -0 grep -sHnE -e '^0::|cpuset'
-    each ./proc/[0-9]*/status | xargs -0 grep -asHnE -e "$1"
-    each ./proc/[0-9]*/cgroup | xargs -0 grep -sl kubepods | while read -r path; do
-        each "${path%/*}"/task/*/status
-    done | xargs -0 -r grep -asHn -e '^Cpus_allowed_list:'
-    each ./proc/[0-9]*/status | xargs -0 grep -aslE -e "^Name:[[:space:]]($2)\$" | while read -r path; do
-        grep -asHn -e '' "${path%/*}/cmdline"
+    search -n "^0::|cpuset|$1" ./proc/[0-9]*/cgroup ./proc/[0-9]*/status
+    search -n '^Cpus_allowed_list:' ./proc/[0-9]*/task/*/status
+    for path in $(search -l "^Name:[[:space:]]($2)\$" ./proc/[0-9]*/status); do
+        search -n '^' "${path%/*}/cmdline"
     done
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from dataclasses import dataclass, field
 from datetime import date
@@ -50,12 +51,17 @@ class Monitor:
 
     def read(self, now: float) -> Reading:
         """`now` is monotonic. Never raises: collectd would back off for up to a day."""
+        collects = gc.isenabled()
+        gc.disable()  # a read makes thousands of short-lived objects, and collecting midway is a tenth of its cost
         try:
             return self._read(now)
         except AuditError as error:
             return Reading.failed(str(error))
         except Exception as error:
             return Reading.failed(f"the read failed: {error!r}")
+        finally:
+            if collects:
+                gc.enable()
 
     def _read(self, now: float) -> Reading:
         policy = self._current_policy()

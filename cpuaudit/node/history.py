@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from cpuaudit.capture import Item
 from cpuaudit.cpuset import CpuSet
 from cpuaudit.model import Evidence, Fact, Sighting
-from cpuaudit.parsers import kubelet_log
+from cpuaudit.parsers import REMEMBERED, kubelet_log
 from cpuaudit.parsers.kubelet_log import Event
 
 _ALLOCATIONS = ("platform", "isolated", "guaranteed")
@@ -110,6 +111,7 @@ class History:
             record.kind, record.removed, record.placed = event.kind, False, record.placed or line.evidence
 
 
+@lru_cache(maxsize=REMEMBERED)
 def merged(first: Sighting, second: Sighting) -> Sighting:
     """`first`, with what only `second` knows."""
     return Sighting(

@@ -44,7 +44,7 @@ class Witnesses:
         self.interrupts = self._all(Kind.INTERRUPTS, topology.interrupts) or []
         self.processes = self._all(Kind.PROCESSES, processes.parse) or self._parse_ps_sched()
         self.records = list(filter(None, map(names.from_record, capture.of(Kind.RUNTIME))))
-        self.log_names = list(names.from_log_paths(capture.of(Kind.LOG_NAMES)))
+        self.log_names = list(filter(None, map(names.from_log_path, capture.of(Kind.LOG_NAMES))))
         self.listed = [row for item in capture.of(Kind.CONTAINER_TABLE) for row in container_table.parse(item)]
         self.topology = self._parse_topology()
         rotated = capture.of(Kind.ROTATED_LOG) if with_rotated_logs else []

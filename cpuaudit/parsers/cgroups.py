@@ -14,6 +14,7 @@ from typing import NamedTuple
 from cpuaudit.capture import Item
 from cpuaudit.cpuset import CpuSet
 from cpuaudit.model import Evidence, Fact
+from cpuaudit.parsers import REMEMBERED
 
 CPUSET_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus")  # the best first
 MEMBERS_FILE = "cgroup.procs"
@@ -40,7 +41,7 @@ class Cgroups:
     roots: list[Fact[CpuSet]] = field(default_factory=list)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=REMEMBERED)
 def place_of(path: str) -> Place | None:
     match = _LEAF.search(path)
     if not match or "conmon" in match[2]:
@@ -54,21 +55,23 @@ def is_root(folder: str) -> bool:
 
 
 def parse(items: list[Item]) -> Cgroups:
-    folders: dict[str, dict[str, Item]] = {}
-    for item in items:
-        folder, _, name = item.path.rpartition("/")
-        folders.setdefault(folder, {})[name] = item
+    """Takes the best cpuset file of each folder, and the members file of some."""
     found = Cgroups()
-    # Sorted, so that the child in which crun keeps the processes has the last word over its parent.
-    for folder, files in sorted(folders.items()):
-        best = next((files[name] for name in CPUSET_FILES if name in files and files[name].text), None)
-        cpus = Fact(CpuSet.parse(best.text), Evidence(best.path, 1, best.text)) if best else None
-        if place := place_of(folder):
-            leaf = found.leaves.setdefault(place.container_id, Leaf(place))
-            if leaf.cpus is None or folder.endswith("/container"):
-                leaf.cpus = cpus or leaf.cpus
-            if MEMBERS_FILE in files:
-                leaf.populated = leaf.populated or bool(files[MEMBERS_FILE].text)
-        elif cpus and is_root(folder):
-            found.roots.append(cpus)
+    for item in items:
+        place, cpus = _read(item)
+        if place is None:
+            found.roots += [cpus] if cpus else []
+            continue
+        leaf = found.leaves.get(place.container_id) or found.leaves.setdefault(place.container_id, Leaf(place))
+        if cpus is None:
+            leaf.populated = leaf.populated or bool(item.text)
+        elif leaf.cpus is None or "/container/cpuset" in item.path:  # where crun keeps the processes
+            leaf.cpus = cpus
     return found
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _read(item: Item) -> tuple[Place | None, Fact[CpuSet] | None]:
+    folder, _, name = item.path.rpartition("/")
+    cpus = None if name == MEMBERS_FILE else Fact(CpuSet.parse(item.text), Evidence(item.path, 1, item.text))
+    return place_of(folder), cpus

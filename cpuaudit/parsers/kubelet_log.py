@@ -18,6 +18,7 @@ from typing import NamedTuple
 from cpuaudit.cpuset import CpuSet
 from cpuaudit.errors import ParseError
 from cpuaudit.model import Sighting
+from cpuaudit.parsers import REMEMBERED
 
 # A line can matter only if it holds one of these. Hosts filter by them before anything is sent.
 NEEDLES = (
@@ -87,7 +88,7 @@ _KLOG_TIME = re.compile(r"\b[IWEF](\d\d)(\d\d) ?(\d\d:\d\d:\d\d\.\d+)")
 _HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([A-Za-z0-9][\w.-]*) [\w./-]+(?:\[\d+\])?: ")
 
 
-@lru_cache(maxsize=16384)  # a line is read when it is collected, and again at each audit
+@lru_cache(maxsize=REMEMBERED)
 def parse(line: str) -> Event | None:
     line = _from_json(line) if '"msg"' in line else line.rstrip()
     match = _KIND.search(line)

@@ -8,11 +8,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
 from cpuaudit.capture import Item
 from cpuaudit.model import Sighting
+from cpuaudit.parsers import REMEMBERED
 
 _FIELD_OF_KEY = {
     "cri.container-name": "name",
@@ -32,18 +32,13 @@ RECORD_KEYS = (
     f'"io[.]kubernetes[.]({"|".join(_FIELD_OF_KEY)})": *"[^"]*"'
     '|"target[.]workload[.]openshift[.]io/management"|"(Pid|shares)": *[0-9]+|^[0-9]+$'
 )
-_RECORD_KEY = re.compile(RECORD_KEYS, re.MULTILINE)
 _CONTAINER_ID = re.compile(r"/([0-9a-f]{64})/")
 _POD_FOLDER = re.compile(r"/pods/([^_/]+)_([^_/]+)_([^_/]+)(?:/([^/]+))?$")
 _LINK = re.compile(r"/containers/([^_/]+)_([^_/]+)_([^/]+)\.log$")
 _LONGEST_LINK = 251
 
 
-def keep_record(text: str) -> str:
-    return "\n".join(match[0] for match in _RECORD_KEY.finditer(text))
-
-
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=REMEMBERED)
 def from_record(item: Item) -> Sighting | None:
     container_id = _CONTAINER_ID.search(item.path)
     if not container_id:
@@ -67,13 +62,14 @@ def from_record(item: Item) -> Sighting | None:
     )
 
 
-def from_log_paths(items: list[Item]) -> Iterator[Sighting]:
-    for item in items:
-        if match := _POD_FOLDER.search(item.path):
-            yield Sighting(None, match[3], match[1], match[2], match[4])
-        elif match := _LINK.search(item.path):
-            pod, namespace, rest = match.groups()
-            name, _, container_id = rest.rpartition("-")
-            was_cut = len(f"{pod}_{namespace}_{rest}") >= _LONGEST_LINK
-            if re.fullmatch(r"[0-9a-f]{6,64}" if was_cut else r"[0-9a-f]{64}", container_id):
-                yield Sighting(container_id, None, namespace, pod, name)
+@lru_cache(maxsize=REMEMBERED)
+def from_log_path(item: Item) -> Sighting | None:
+    if match := _POD_FOLDER.search(item.path):
+        return Sighting(None, match[3], match[1], match[2], match[4])
+    if match := _LINK.search(item.path):
+        pod, namespace, rest = match.groups()
+        name, _, container_id = rest.rpartition("-")
+        was_cut = len(f"{pod}_{namespace}_{rest}") >= _LONGEST_LINK
+        if re.fullmatch(r"[0-9a-f]{6,64}" if was_cut else r"[0-9a-f]{64}", container_id):
+            return Sighting(container_id, None, namespace, pod, name)
+    return None

@@ -11,10 +11,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 from cpuaudit.capture import Item
 from cpuaudit.cpuset import HIGHEST_CPU, CpuSet
 from cpuaudit.model import Process
+from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of
 
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
@@ -38,14 +40,16 @@ def summarize(pid: int, name: str, cgroup: str, masks: Mapping[str, Sequence[int
 
 
 def parse(items: list[Item]) -> list[Process]:
-    found = []
-    for item in items:
-        name, cgroup, *lines = item.text.split("\n")
-        masks = {cpus: list(map(int, tids)) for cpus, *tids in map(str.split, lines)}
-        for cpus in masks:
-            CpuSet.parse(cpus)  # refused here, so that no check meets a bad list
-        found.append(Process(int(item.path[6:]), name, cgroup, masks, "/proc/{pid}/task/{tid}/status", item.line))
-    return found
+    return list(map(_parse_one, items))
+
+
+@lru_cache(maxsize=REMEMBERED)
+def _parse_one(item: Item) -> Process:
+    name, cgroup, *lines = item.text.split("\n")
+    masks = {cpus: list(map(int, tids)) for cpus, *tids in map(str.split, lines)}
+    for cpus in masks:
+        CpuSet.parse(cpus)  # refused here, so that no check meets a bad list
+    return Process(int(item.path[6:]), name, cgroup, masks, "/proc/{pid}/task/{tid}/status", item.line)
 
 
 def keep_ps_sched(text: str) -> str:

@@ -18,6 +18,7 @@ from cpuaudit.rules import RULES
 from cpuaudit.text import count, printable
 
 _MOST_IN_FULL = 600  # findings; the rest get one line each, which keeps a fleet's page small
+_MOST_HOSTS = 5  # whose maps are listed before the findings; the rest are folded away
 _MOST_LANDINGS = 60
 
 
@@ -105,6 +106,7 @@ def render(report: Report) -> str:
         count=count,
         confirm=_confirm,
         notable=_notable,
+        most_hosts=_MOST_HOSTS,
         most_landings=_MOST_LANDINGS,
     )
     page = environment.get_template("page.html.j2").render(

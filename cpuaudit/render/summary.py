@@ -90,6 +90,17 @@ def is_open(finding: Finding) -> bool:
     return finding.present and not finding.waiver and finding.severity != "info"
 
 
+def needs_attention(host: Host) -> bool:
+    return host.status in ("failed", "partial") or any(map(is_open, host.findings))
+
+
+def judged_of(hosts: list[Host]) -> str:
+    states = Counter(container.state for host in hosts for container in host.containers)
+    exited = states.pop("exited", 0)
+    judged = f"{sum(len(host.judged) for host in hosts)} of {count(sum(states.values()), 'container')} judged"
+    return judged + (f", and {exited} exited" if exited else "")
+
+
 def tally(findings: Iterable[Finding]) -> str:
     counts = Counter("waived" if each.waiver else each.severity for each in findings if each.present)
     parts = [

@@ -62,12 +62,7 @@ def _hosts(page: Page, hosts: list[Host], show_all: bool) -> None:
         alike.setdefault((apart, host.status, *_facts(host)), []).append(host)
     for (_, status, *facts), members in alike.items():
         who = members[0].label if len(members) == 1 else count(len(members), "host")
-        containers = sum(len(host.containers) for host in members)
-        judged = (
-            f", {sum(len(host.judged) for host in members)} of {count(containers, 'container')} judged"
-            if containers
-            else ""
-        )
+        judged = f", {summary.judged_of(members)}" if any(host.containers for host in members) else ""
         page.heading(f"{who}: {status}{judged}", str(status))
         if len(members) > 1:
             page.say(", ".join(host.label for host in members), 2, hang=0)

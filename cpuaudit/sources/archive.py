@@ -70,7 +70,6 @@ class _Host:
 class ArchiveReader:
     def __init__(self, source: str, wants_rotated_logs: Callable[[Capture], bool]) -> None:
         self._source, self._wants_rotated_logs = source, wants_rotated_logs
-        self._wanted = re.compile("|".join(f"({want.regex})" for want in _WANTS))
         self._members = self._bytes = self._deferred = 0
 
     def read(self, stream: Any, trail: str = "", depth: int = 1) -> list[Capture]:
@@ -125,8 +124,9 @@ class ArchiveReader:
 
     def _locate(self, name: str) -> tuple[str, str, Want] | None:
         for top in _TOP_FOLDER.finditer(name):
-            if (match := self._wanted.fullmatch(name, top.start())) and match.lastindex:
-                return name[: top.start()], match[0], _WANTS[match.lastindex - 1]
+            prefix, path = name[: top.start()], name[top.start() :]
+            if want := wanted.owner_of(_WANTS, path):
+                return prefix, path, want
         return None
 
     def _route(self, hosts: dict[str, _Host], name: str, member: IO[bytes] | None) -> None:

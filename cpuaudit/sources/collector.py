@@ -28,6 +28,9 @@ class Collector:
             return
         if want.grep:
             text = "\n".join(match[0] for match in re.finditer(want.grep, text, re.MULTILINE))
+        self.add_grepped(want, path, text)
+
+    def add_grepped(self, want: Want, path: str, text: str) -> None:
         try:
             self.add_kept(want, path, want.keep(text))
         except ParseError as error:
@@ -82,7 +85,7 @@ class Collector:
             elif want.how == "cgroups":
                 capture.items[want.kind] = list(kernel.cgroup_items(files))
             elif files:
-                capture.items.setdefault(want.kind, []).extend(Item(*file) for file in sorted(files.items()))
+                capture.items.setdefault(want.kind, []).extend(Item(path, files[path]) for path in sorted(files))
             # microk8s links one state path to the other.
             if want in self._missing and not (want.kind is Kind.STATE and files):
                 path, reason = min(self._missing[want].items())

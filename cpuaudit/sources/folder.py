@@ -57,9 +57,8 @@ class Folder:
 
     def entries(self, path: str) -> list[os.DirEntry[str]]:
         self._confine(path)
-        with os.scandir(self.root + path or "/") as found:
-            return list(found)
-
-    def names(self, path: str) -> list[str]:
-        self._confine(path)
-        return os.listdir(self.root + path or "/")
+        with os.scandir(self.root + path or "/") as listing:
+            found = list(listing)
+        if self.root:  # the listing already says which are no links, which saves asking again
+            self._inside.update([f"{path}/{entry.name}" for entry in found if entry.is_dir(follow_symlinks=False)])
+        return found

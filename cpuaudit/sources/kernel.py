@@ -46,18 +46,26 @@ class ProcessTable:
             for match in _STATUS_LINE.finditer(text):
                 if match[1] == "Cpus_allowed_list":
                     self._mask_line = first_line + text.count("\n", 0, match.start())
-                self._add_status(process, rest, match[1], match[2].strip())
+                self._add_status(int(pid), rest, match[1], match[2].strip())
 
-    def _add_status(self, process: _Process, path: list[str], key: str, value: str) -> None:
+    def _add_status(self, pid: int, path: list[str], key: str, value: str) -> None:
+        process = self._processes[pid]
         if path[0] == "task":
             if key == "Cpus_allowed_list" and value and path[1].isdecimal():
-                process.masks.setdefault(value, []).append(int(path[1]))
+                self.add_thread(pid, int(path[1]), value)
         elif key == "Name":
             process.name = value
         elif key == "PPid":
             process.parent = int(value) if value.isdecimal() else 0
         else:
             process.main_mask = value
+
+    def add_thread(self, pid: int, tid: int, cpus: str) -> None:
+        self._processes[pid].masks.setdefault(cpus, []).append(tid)
+
+    def container_ids(self) -> set[str]:
+        places = (cgroups.place_of(process.cgroup) for process in self._processes.values())
+        return {place.container_id for place in places if place}
 
     def add_live(self, pid: int, name: str, cgroup: str, masks: dict[str, list[int]], mask_line: int) -> None:
         self._processes[pid] = _Process(name=name, cgroup=cgroup, masks=masks)
@@ -68,7 +76,7 @@ class ProcessTable:
 
     def is_kubelet(self, pid: int) -> bool:
         """A kubelet inside a pod, as kind and vcluster run, is not the host's."""
-        return bool(re.fullmatch(KUBELET_NAMES, self._processes[pid].name)) and not self.in_container(pid)
+        return not self.in_container(pid) and bool(re.fullmatch(KUBELET_NAMES, self._processes[pid].name))
 
     def items(self) -> Iterator[Item]:
         for pid, process in sorted(self._processes.items()):
@@ -97,6 +105,8 @@ def cgroup_items(files: dict[str, str]) -> Iterator[Item]:
             if cgroups.place_of(folder):
                 yield Item(path, "populated" if text else "")
         elif name in cgroups.CPUSET_FILES and text and (cgroups.place_of(folder) or cgroups.is_root(folder)):
-            better = cgroups.CPUSET_FILES[: cgroups.CPUSET_FILES.index(name)]
-            if not any(files.get(f"{folder}/{other}") for other in better):
+            is_outranked = name == "cpuset.cpus" and any(
+                files.get(f"{folder}/{best}") for best in cgroups.CPUSET_FILES[:2]
+            )
+            if not is_outranked:
                 yield Item(path, text)

@@ -148,7 +148,7 @@ def from_host(shell: Shell, root: str, node: str, kubeconfig: str | None, timeou
         {_raw("namespaces")}
         exit 0
     """
-    output = shell.run(script, timeout=timeout)
+    output = shell.run(script, timeout=timeout, gently=True)
     if output.status:
         return Cluster(problem=f"the host's kubectl could not list pods: {output.complaint}")
     try:

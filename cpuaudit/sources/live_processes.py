@@ -20,6 +20,7 @@ class _Identity(NamedTuple):
     cgroup: str
     is_kernel_thread: bool
     settled: bool  # seen alike twice: a new process still changes its name and cgroup
+    tids: list[int]  # as last listed
 
 
 class LiveProcesses:
@@ -44,11 +45,12 @@ class LiveProcesses:
                 continue
             pid = int(entry.name)
             with suppress(OSError):  # it ended during the read
-                who = seen[pid, entry.inode()] = self._identify(pid, self._known.get((pid, entry.inode())))
+                key = (pid, entry.inode())
+                who = seen[key] = self._identify(pid, self._known.get(key))
                 if who.is_kernel_thread:
                     continue
-                tids = self._folder.names(f"/proc/{pid}/task") if "kubepods" in who.cgroup else [entry.name]
-                table.add_live(pid, who.name, who.cgroup, _masks(tids), self._mask_line)
+                masks = _thread_masks(entry.path, who.tids) if "kubepods" in who.cgroup else _masks([pid])
+                table.add_live(pid, who.name, who.cgroup, masks, self._mask_line)
                 if table.is_kubelet(pid):
                     table.add_file(f"/proc/{pid}/cmdline", self._folder.read_small(f"/proc/{pid}/cmdline"))
         self._known = seen
@@ -62,14 +64,24 @@ class LiveProcesses:
         if not stat:
             raise ProcessLookupError
         cgroup = processes.cpuset_cgroup(self._folder.read_small(f"/proc/{pid}/cgroup"))
-        now = _Identity(stat[1].replace("\n", "\\n"), cgroup, processes.is_kernel_thread(pid, int(stat[2])), False)
-        return now._replace(settled=now == before)
+        now = _Identity(stat[1].replace("\n", "\\n"), cgroup, processes.is_kernel_thread(pid, int(stat[2])), False, [])
+        return now._replace(settled=before is not None and now[:3] == before[:3])
 
 
-def _masks(tids: list[str]) -> dict[str, list[int]]:
+def _thread_masks(process: str, tids: list[int]) -> dict[str, list[int]]:
+    """Listing threads is costly. If there are as many as before, and all those still live, they are the same."""
+    if os.stat(f"{process}/task").st_nlink == len(tids) + 2:
+        masks = _masks(tids)
+        if sum(map(len, masks.values())) == len(tids):
+            return masks
+    tids[:] = map(int, os.listdir(f"{process}/task"))
+    return _masks(tids)
+
+
+def _masks(tids: list[int]) -> dict[str, list[int]]:
     masks: dict[str, list[int]] = {}
     previous: set[int] | None = None
-    for tid in map(int, tids):
+    for tid in tids:
         try:
             cpus = os.sched_getaffinity(tid)
         except ProcessLookupError:

@@ -44,6 +44,7 @@ class LocalReader:
                 sweep.processes(want)
             else:
                 sweep.files(want)
+        sweep.members()
         self._kept = sweep.kept
         return sweep.collector
 
@@ -53,6 +54,7 @@ class _Sweep:
         self._folder, self.collector = folder, collector
         self._kept_before = kept_before
         self.kept: _Kept = {}
+        self._cgroups: list[tuple[Want, str]] = []
         self._settled_before = time.time() - _SETTLE_SECONDS
         self._listings: dict[str, list[str]] = {}
 
@@ -65,7 +67,7 @@ class _Sweep:
     def _names(self, want: Want, path: str) -> list[str]:
         if path not in self._listings:
             try:
-                self._listings[path] = self._folder.names(path)
+                self._listings[path] = [entry.name for entry in self._folder.entries(path)]
             except OSError as error:
                 self._note(want, path, error)
                 self._listings[path] = []
@@ -82,10 +84,12 @@ class _Sweep:
         return paths
 
     def files(self, want: Want) -> None:
-        for path in (path for glob in want.globs for path in self._expand(want, glob)):
-            if want.how == "listing":
-                self.collector.add_kept(want, path, "")
-            elif path.startswith(("/proc/", "/sys/")):
+        paths = [path for glob in want.globs for path in self._expand(want, glob)]
+        if want.how == "listing":
+            self.collector.files[want] = dict.fromkeys(paths, "")
+            return
+        for path in paths:
+            if path.startswith(("/proc/", "/sys/")):
                 self._small(want, path)
             else:
                 try:
@@ -121,9 +125,18 @@ class _Sweep:
 
     def cgroups(self, want: Want) -> None:
         base = next((base for base in _CGROUP_BASES if os.path.isdir(self._folder.root + base)), None)
+        names = cgroups.CPUSET_FILES[1:] if base == _CGROUP_BASES[0] else cgroups.CPUSET_FILES
         for folder in self._cgroup_folders(want, base, 0) if base else ():
-            any(self._small(want, f"{folder}/{name}") for name in cgroups.CPUSET_FILES)
-            if cgroups.place_of(folder):
+            for name in names:
+                if self._small(want, f"{folder}/{name}"):
+                    self._cgroups.append((want, folder))
+                    break
+
+    def members(self) -> None:
+        """Only a cgroup in which no process was seen has to be asked whether it has any."""
+        running = self.collector.processes.container_ids()
+        for want, folder in self._cgroups:
+            if (place := cgroups.place_of(folder)) and place.container_id not in running:
                 self._small(want, f"{folder}/{cgroups.MEMBERS_FILE}")
 
     def _cgroup_folders(self, want: Want, folder: str, depth: int) -> Iterator[str]:

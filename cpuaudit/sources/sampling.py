@@ -45,8 +45,8 @@ def _following_flags(wants: Sequence[Want], capture: Capture) -> list[Want]:
     needed = list(wants)
     if paths.get("root-dir", "/var/lib/kubelet") != "/var/lib/kubelet":
         needed[0] = wanted.STATE._replace(patterns=paths["root-dir"] + "/cpu_manager_state")
-    usual = re.compile("|".join(want.regex for want in wants if want.kind is Kind.KUBELET_CONFIG))
+    usual = tuple(want for want in wants if want.kind is Kind.KUBELET_CONFIG)
     for key, suffix in (("config", ""), ("config-dir", "/*.conf")):
-        if key in paths and not usual.fullmatch(paths[key] + suffix):
+        if key in paths and not wanted.owner_of(usual, paths[key] + suffix):
             needed.append(wanted.CONFIG._replace(patterns=paths[key] + suffix))
     return needed

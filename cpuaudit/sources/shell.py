@@ -21,17 +21,21 @@ class Output(NamedTuple):
         return lines[-1][:300] if lines else f"exit status {self.status}"
 
 
+# Platform cores are scarce. Not nice 19, at which a scan of a saturated host would never end.
+LOW_PRIORITY = ("nice", "-n", "10")
+
+
 class Shell(Protocol):
-    def run(self, script: str, *, timeout: float | None = None) -> Output: ...
+    def run(self, script: str, *, timeout: float | None = None, gently: bool = False) -> Output: ...
 
 
 class LocalShell:
-    def run(self, script: str, *, timeout: float | None = None) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, gently: bool = False) -> Output:
         """Output goes to files, since a daemon that the script starts would hold a pipe open."""
         environment = {name: value for name, value in os.environ.items() if name != "CPUAUDIT_PASSWORD"}
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             child = subprocess.Popen(
-                ["sh", "-c", script],
+                [*(LOW_PRIORITY if gently else ()), "sh", "-c", script],
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,

@@ -37,6 +37,17 @@ def _expand_braces(pattern: str) -> tuple[str, ...]:
     return tuple(glob for choice in choices for glob in _expand_braces(choice))
 
 
+@cache
+def _pattern_of(wants: tuple[Want, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(f"({want.regex})" for want in wants))
+
+
+def owner_of(wants: tuple[Want, ...], path: str) -> Want | None:
+    """The first of them that asks for this path."""
+    match = _pattern_of(wants).fullmatch(path)
+    return wants[match.lastindex - 1] if match and match.lastindex else None
+
+
 def glob_regex(glob: str) -> str:
     return re.escape(glob).replace(r"\*\*", ".*").replace(r"\*", "[^/]*").replace(r"\[0\-9\]", "[0-9]")
 
@@ -77,18 +88,17 @@ SAMPLE = (
         f"{_TASKS}/k8s.io/*/{{config.json,init.pid}} /var/lib/docker/containers/*/config.v2.json "
         "/var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task/k8s.io/*/{config.json,init.pid} "
         "/run/containers/storage/overlay-containers/*/userdata/{config.json,pidfile}",
-        names.keep_record,
         grep=names.RECORD_KEYS,
     ),
-    DEVICES,
-    Want(Kind.HOSTNAME, "/etc/hostname /proc/sys/kernel/hostname"),
-    Want(Kind.PLATFORM, "/etc/platform/{platform,worker_reserved}.conf /etc/build.info", platform.keep_settings),
     Want(
         Kind.PLATFORM,
         "/opt/platform/puppet/*/hieradata/system.yaml",
         platform.keep_settings,
         grep="platform::params::virtual_system: [A-Za-z]+",
     ),
+    DEVICES,
+    Want(Kind.HOSTNAME, "/etc/hostname /proc/sys/kernel/hostname"),
+    Want(Kind.PLATFORM, "/etc/platform/{platform,worker_reserved}.conf /etc/build.info", platform.keep_settings),
     Want(Kind.PINNING, "/etc/kubernetes/openshift-workload-pinning"),
     _FLAGS._replace(
         patterns="/usr/lib/systemd/system/kubelet.service.d/*.conf /etc/systemd/system/kubelet.service{,.d/*.conf}"

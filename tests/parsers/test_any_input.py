@@ -51,10 +51,10 @@ PARSERS = {
         lambda text: platform.settings([item(platform.keep_settings(text))]),
     ),
     "cgroups": ("0-3,8", lambda text: cgroups.parse([item(text, CGROUP)]).leaves),
-    "record": (FILES[RECORD], lambda text: names.from_record(item(names.keep_record(text), RECORD))),
+    "record": (FILES[RECORD], lambda text: names.from_record(item(text, RECORD))),
     "link": (
         "p_n_c-" + "a" * 64 + ".log",
-        lambda text: list(names.from_log_paths([item("", f"/var/log/containers/{text}")])),
+        lambda text: names.from_log_path(item("", f"/var/log/containers/{text}")),
     ),
     "devices": (
         FILES["var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"],

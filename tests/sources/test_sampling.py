@@ -1,11 +1,12 @@
 import os
 import subprocess
 import sys
+import threading
 
 from cpuaudit.capture import Capture, Kind
 from cpuaudit.cpuset import CpuSet
 from cpuaudit.parsers import processes
-from cpuaudit.sources import sampling, wanted
+from cpuaudit.sources import live_processes, sampling, wanted
 from cpuaudit.sources.local import LocalReader
 from cpuaudit.sources.remote import RemoteReader
 from cpuaudit.sources.shell import LocalShell
@@ -45,3 +46,18 @@ def test_the_system_call_and_the_status_files_agree_on_a_real_process():
         next(p for p in processes.parse(each.of(Kind.PROCESSES)) if p.pid == child.pid) for each in captures
     )
     assert by_call == by_file and by_call.main_mask().value == CpuSet.of([cpu])
+
+
+def test_a_thread_that_replaces_another_is_seen():
+    tids = []
+
+    def seen_with_a_new_thread():
+        stop = threading.Event()
+        thread = threading.Thread(target=stop.wait)
+        thread.start()
+        masks = live_processes._thread_masks("/proc/self", tids)
+        stop.set()
+        thread.join()
+        return any(thread.native_id in group for group in masks.values())
+
+    assert [seen_with_a_new_thread() for _ in range(5)] == [True] * 5

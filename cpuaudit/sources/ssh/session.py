@@ -15,7 +15,7 @@ import paramiko
 from cpuaudit.errors import AuditError
 from cpuaudit.sources import limits
 from cpuaudit.sources.deadline import Deadline
-from cpuaudit.sources.shell import Output
+from cpuaudit.sources.shell import LOW_PRIORITY, Output
 from cpuaudit.sources.ssh.connection import Connection
 from cpuaudit.sources.ssh.terminal import Password
 
@@ -63,12 +63,12 @@ class RemoteShell:
                     )
         return True
 
-    def run(self, script: str, *, timeout: float | None = None) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, gently: bool = False) -> Output:
         end = f"\n{self._mark}".encode()
-        job = f"sh -c {quote(script)}; printf '\\n%s %3d' {self._mark} $?; printf '\\n%s' {self._mark} >&2"
+        job = f"(eval {quote(script)}); printf '\\n%s %3d' {self._mark} $?; printf '\\n%s' {self._mark} >&2"
         self.stdout, self.stderr = bytearray(), bytearray()
         with suppress(OSError):  # a session that has ended is reported below
-            self.send(f"$group sh -c {quote(job)} </dev/null & job=$!\n")
+            self.send(f"$group {' '.join(LOW_PRIORITY) if gently else ''} sh -c {quote(job)} </dev/null & job=$!\n")
         # A daemon that the script left behind may write after the mark, so look a little way back.
         if not self.read_until(lambda: end in self.stdout[-4096:-4] and end in self.stderr[-4096:]):
             if self._deadline.expired:
@@ -119,7 +119,7 @@ def root_shell(connection: Connection, deadline: Deadline, password: Password) -
     """The shell; why it is not root's, if it is not; and whether that is because the password was wrong."""
     starter = _Starter(connection, deadline)
     inner = starter.shell_command
-    shell = starter.start("sh -c " + quote(f'[ "$(id -u)" != 0 ] || exec {inner}; LC_ALL=C exec sudo -n {inner}'))
+    shell = starter.start(f"exec {inner}" if connection.user == "root" else f"exec env LC_ALL=C sudo -n {inner}")
     if starter.settle(shell):
         return shell, None, False
     if b"password is required" not in shell.stderr and b"authentication is required" not in shell.stderr:
@@ -168,13 +168,13 @@ class ControllerShell:
     def __init__(self, connect: Callable[[], Connection], default_timeout: float, interrupted: threading.Event) -> None:
         self._connect, self._default_timeout, self._interrupted = connect, default_timeout, interrupted
 
-    def run(self, script: str, *, timeout: float | None = None) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, gently: bool = False) -> Output:
         connection = self._connect()
         with Deadline(timeout or self._default_timeout, self._interrupted) as deadline:
             try:
                 shell = plain_shell(connection, deadline)
                 try:
-                    return shell.run(script)
+                    return shell.run(script, gently=gently)
                 finally:
                     shell.close()
             except (AuditError, paramiko.SSHException, EOFError, OSError) as error:
