@@ -86,7 +86,7 @@ def html(folder):
         started = time.perf_counter()
         tab.goto(page.as_uri())
         tab.evaluate(
-            "new Promise(painted => { document.querySelector('.cpu').click(); requestAnimationFrame(() => setTimeout(painted)) })"
+            "document.querySelector('.cpu').click(); new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
         )
         show("  opened, and a click answered, in", time.perf_counter() - started, 2, " s")
 

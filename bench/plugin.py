@@ -13,7 +13,13 @@ from cpuaudit.monitor.monitor import Monitor
 from cpuaudit.sources.folder import Folder
 from tests.support.hosts import Container, healthy
 
-_THREADS = "import threading as t, sys; [t.Thread(target=t.Event().wait, daemon=True).start() for _ in range(19)]; print(flush=True); sys.stdin.read()"
+_THREADS = """if True:
+    import threading
+    for _ in range(19):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    print(flush=True)
+    input()
+"""
 
 
 def read_cost(folder):

@@ -12,7 +12,8 @@ _LAUNCHER = """if True:
     import os, sys, time
     started = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-    print(time.perf_counter() - started, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status), file=open(sys.argv[1], "w"))
+    with open(sys.argv[1], "w") as figures:
+        print(time.perf_counter() - started, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status), file=figures)
 """
 
 

@@ -8,10 +8,9 @@ from dataclasses import replace
 from datetime import date
 from typing import Union
 
-from cpuaudit import baseline, policy_file
+from cpuaudit import baseline, fleet, policy_file
 from cpuaudit.cpuset import CpuSet
 from cpuaudit.errors import AuditError
-from cpuaudit.fleet import Scanner
 from cpuaudit.gate.scope import Scope
 from cpuaudit.policy import Policy
 from cpuaudit.render import json_result, table
@@ -57,11 +56,7 @@ def scan(
         ssh=SshOptions(config=_text(ssh_config), via=via),
         timeout=timeout,
     )
-    with Scanner(request) as scanner:
-        report = scanner.scan()
-        if scanner.interrupted.is_set():
-            raise KeyboardInterrupt
-        return report
+    return fleet.scan(request)
 
 
 def _text(path: _Path | None) -> str | None:

@@ -98,7 +98,7 @@ class Scanner(ExitStack):
         if request.ssh.via and not (request.kubeconfig or request.context):
             return kube.kubectl_lister(self.control_shell, self._root, request.timeout)
         if request.kubeconfig or request.context or request.cluster:
-            return kube.client_lister(request.kubeconfig, request.context)
+            return kube.client_lister(request.kubeconfig, request.context, request.timeout)
         return None
 
     def fetch_cluster(self, resources: tuple[str, ...] = kube.RESOURCES) -> Cluster | None:
@@ -208,6 +208,15 @@ class Scanner(ExitStack):
             for index, job in enumerate(jobs)
             for outcome in done.get(index) or [Outcome(audit.failed_host(job.name, job.source, stopped))]
         ]
+
+
+def scan(request: Request) -> Report:
+    """For a caller that has no use for an interrupted scan's results."""
+    with Scanner(request) as scanner:
+        report = scanner.scan()
+    if scanner.interrupted.is_set():
+        raise KeyboardInterrupt
+    return report
 
 
 def _outcomes(surveyor: Surveyor, job: Job) -> list[Outcome]:

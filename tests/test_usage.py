@@ -31,7 +31,8 @@ def host_samples(host):
         if 2 * DAY <= second <= 12 * DAY:
             values["used-application-on-platform", "monitor"] = (second - max(since, 2 * DAY)) / 2
         for (account, namespace), seconds in values.items():
-            yield f'{COUNTER}{{instance="{host}",cpuaudit="{account}",type="{namespace}"}} {seconds * 1000} {START + second}'
+            labels = f'instance="{host}",cpuaudit="{account}",type="{namespace}"'
+            yield f"{COUNTER}{{{labels}}} {seconds * 1000} {START + second}"
         yield f'collectd_cpuaudit_gauge{{instance="{host}",cpuaudit="health"}} 1 {START + second}'
 
 

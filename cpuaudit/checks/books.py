@@ -211,9 +211,11 @@ def _why_stranded(
             if pod_runs
             else None
         )
-    if node.api.why_no_pods and container.namespace:
-        # Kubelet keeps a pod's logs until it is deleted. Without cgroups, it may just be restarting.
-        has_logs = any(who.pod_uid and who.pod_uid == container.pod_uid for who in node.witnesses.log_names)
-        if has_logs or not node.census.saw_kernel:
+    if node.api.why_no_pods:
+        # Kubelet keeps a pod's logs until it is deleted. Without cgroups, the pod may just be restarting.
+        folders = {who.pod_uid for who in node.witnesses.log_names if who.pod_uid}
+        if container.pod_uid in folders:
             return ("a pod that has finished", "info", None) if node.census.saw_kernel else None
+        if not folders and not node.census.saw_kernel:
+            return None
     return "a pod that is gone", None, None

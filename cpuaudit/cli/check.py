@@ -56,8 +56,9 @@ def command(
 
 def _load_baseline(path: str, request: Request) -> Report:
     import re
+    from dataclasses import replace
 
-    from cpuaudit.fleet import Scanner
+    from cpuaudit import fleet
     from cpuaudit.render import json_result
     from cpuaudit.request import Request
     from cpuaudit.text import decode
@@ -67,13 +68,15 @@ def _load_baseline(path: str, request: Request) -> Report:
             with open(path, "rb") as file:
                 if re.match(r'\s*\{\s*"(schema|verdict|hosts|comparison|fail_on)"', decode(file.read(400))):
                     return json_result.load(path)
-        # Today's pods say nothing about the baseline's, so it is judged without the run's API.
-        with Scanner(Request((os.path.join(".", path),), policy=request.policy, no_api=request.no_api)) as scanner:
-            report = scanner.scan()
+        alone = Request((os.path.join(".", path),), policy=request.policy, no_api=request.no_api)
+        report = fleet.scan(alone)
+        # Its own pod listings are the best. If it has none, the run's keep a rule that needs them from looking new.
+        if not any("api" in host.witnesses for host in report.hosts) and (request.kube_json or request.kubeconfig):
+            report = fleet.scan(
+                replace(alone, kube_json=request.kube_json, kubeconfig=request.kubeconfig, context=request.context)
+            )
     except (AuditError, OSError) as error:
         raise UsageError(f"cannot use the baseline: {error}") from None
-    if scanner.interrupted.is_set():
-        raise KeyboardInterrupt
     if all(host.status == "failed" for host in report.hosts):
         raise UsageError(f"cannot use the baseline: {report.hosts[0].gaps[0]}")
     return report

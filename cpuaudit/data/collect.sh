@@ -66,7 +66,7 @@ logs() {
 cgroups() {
     base=./sys/fs/cgroup
     [ ! -d $base/cpuset ] || base=$base/cpuset
-    find $base/ -path '*kubepods*' -type f \( \
+    find $base/ \( -path '*kubepods*' -o -path '*k8s*infra*' \) -type f \( \
         \( -name cpuset.cpus.effective -o -name cpuset.effective_cpus -o -name cpuset.cpus \) -exec grep -H . {} + \
         -o -name cgroup.procs -exec grep -Hc . {} + \)
 }

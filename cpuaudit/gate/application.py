@@ -19,10 +19,14 @@ class Controller:
 
     def run(self, command: str, timeout: float | None = None) -> Output:
         """With the environment that an operator's own shell would have. openrc is written for bash."""
-        openrc = quote(self._root.rstrip("/") + _OPENRC)
-        sourced = quote(f". {openrc} >&2\n{command}")
-        script = f"{kube.controller_environment(self._root)}\n[ ! -r {openrc} ] || exec bash -c {sourced}\n{command}"
-        return self._shell.run(script, timeout=timeout)
+        sourced = quote(f'. "$0" >&2\n{command}')
+        lines = (
+            kube.controller_environment(self._root),
+            kube.first_readable(self._root, _OPENRC),
+            f'[ -z "$found" ] || exec bash -c {sourced} "$found"',
+            command,
+        )
+        return self._shell.run("\n".join(lines), timeout=timeout)
 
     def _system(self, arguments: str) -> str:
         output = self.run(f"system {arguments}", _COMMAND_SECONDS)

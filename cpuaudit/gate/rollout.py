@@ -18,6 +18,7 @@ from cpuaudit.sources import kube
 from cpuaudit.text import listing
 
 POLL_SECONDS = 2
+_APPEAR_SECONDS = 20  # for a controller to create the first pod
 _MOST_FAILED_POLLS = 3  # `system` fails for a moment when the controllers switch over
 
 
@@ -36,6 +37,7 @@ class Gate:
         self._scope = Scope(rollout.app or ", ".join(rollout.namespaces) or None, set(rollout.namespaces))
         self._old_pods: set[str | None] | None = None
         self._api_problem: str | None = None
+        self._has_api = False
         self._end = 0.0
 
     def check(self, before: Report | None) -> Report:
@@ -73,7 +75,7 @@ class Gate:
         if cluster is None and self._scanner.is_live and os.environ.get("KUBECONFIG"):
             cluster = kube.fetch(kube.client_lister(None, None), ("pods",))
         if cluster:
-            self._api_problem = cluster.problem
+            self._has_api, self._api_problem = True, cluster.problem
             return cluster.pods
         outcomes = outcomes or (self._scanner.survey(None) if self._scanner.is_live else [])
         return [pod for outcome in outcomes if outcome.cluster for pod in outcome.cluster.pods]
@@ -125,6 +127,7 @@ class Gate:
     def _await_pods(self) -> None:
         """Settled means ready, and the same pods still ready one reconcile period later."""
         settled: set[str | None] | None = None
+        appear_by = min(time.monotonic() + _APPEAR_SECONDS, self._end - POLL_SECONDS)
         while True:
             pods = self._pods()
             watched = self._watched(pods)
@@ -133,6 +136,11 @@ class Gate:
             if self._api_problem and self._scope.title:
                 settled = None
                 self._pause(f"the API: {self._api_problem}")
+            elif not pods and not self._has_api:
+                self._sleep(DEFAULT_RECONCILE_SECONDS)
+                return
+            elif self._scope.title and not watched and time.monotonic() < appear_by:
+                self._pause(f"the pods of {self._scope.title} to appear")
             elif unready := _unready(watched):
                 settled = None
                 self._pause(f"{listing(pod.name for pod in unready)} to be Ready")

@@ -61,7 +61,7 @@ class LogFollower:
     def _open_current(self) -> IO[bytes] | None:
         for path in sorted(wanted.LOGS.globs, key=lambda path: not path.endswith(".log")):
             with suppress(OSError):
-                file = open(self._folder.open(path), "rb", buffering=0)  # noqa: SIM115 (held from read to read)
+                file = open(path, "rb", 0, opener=lambda name, _: self._folder.open(name))  # noqa: SIM115 (held from read to read)
                 self._path = path
                 return file
         return None

@@ -48,7 +48,8 @@ class Census:
         self.processes: dict[str, list[Process]] = {}
         for process, place in places:
             owner = place.container_id if place else self._behind_shim(process)
-            if owner:
+            # For a moment, runc is inside the container with the runtime's own mask, at each start and exec probe.
+            if owner and not process.name.startswith("runc:["):
                 self.processes.setdefault(owner, []).append(process)
 
     def full_id(self, container_id: str | None) -> str:

@@ -130,12 +130,16 @@ class Roster:
             if is_pinned and self._witnesses.setting("cpumanager_policy") != "none" and not container.assigned:
                 state_covers_it = self._witnesses.state and container.pod_uid
                 container.assigned = None if state_covers_it else self._claim_entry(container) or row.cpus
+        for container in self._without_id if table and table.whole else ():
+            if container.namespace is None:
+                container.state = "exited"  # the table has all that run, and none of them claimed this entry
 
     def _claim_entry(self, container: Container) -> Fact[CpuSet] | None:
         """With no UID to join on, take the place of a nameless entry with the same name and CPUs."""
         for index, other in enumerate(self._without_id):
             same_cpus = other.assigned and container.runtime and other.assigned.value == container.runtime.value
             if other.namespace is None and other.name == container.name and same_cpus:
+                container.pod_uid = other.pod_uid
                 return self._without_id.pop(index).assigned
         return None
 

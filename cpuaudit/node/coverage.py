@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from cpuaudit.capture import Kind
 from cpuaudit.cpuset import CpuSet
-from cpuaudit.model import Container, Gap
+from cpuaudit.model import Container, Gap, value_of
 from cpuaudit.node.host import Node
+from cpuaudit.parsers import cgroups
 from cpuaudit.text import listing, printable
 
 
@@ -45,15 +46,14 @@ def why_not_applicable(node: Node) -> str | None:
 
 
 def root_cpus(node: Node) -> CpuSet:
-    return CpuSet.union(root.value for root in node.witnesses.cgroups.roots)
+    return cgroups.allowed_by(node.witnesses.cgroups.roots)
 
 
 def may_be_openstack_compute(node: Node) -> bool:
     """Only the node's label tells that design from Launchpad 1851569, where the same thing was a bug."""
     if not node.is_starlingx or node.cpu_manager_policy != "none" or not node.platform or node.api.node:
         return False
-    table = node.witnesses.table
-    unpinned = CpuSet.union(row.cpus.value for row in (table.rows if table else ()) if row.cpus)
+    unpinned = CpuSet.union(value_of(each.cgroup or each.runtime) for each in node.running)
     return (root_cpus(node) or unpinned).confined_to(node.platform.value)
 
 

@@ -58,6 +58,13 @@ class History:
         line = self.latest.get(kind)
         return Fact(line.event.detail, line.evidence) if line and line.event.detail else None
 
+    def isolated(self) -> Fact[CpuSet] | None:
+        """The isolated CPUs that StarlingX's kubelet named at its start, or else handed out."""
+        if listed := self.detail("layout"):
+            return Fact(CpuSet.parse(listed.value), listed.evidence)
+        given = [record.cpus for record in self.records.values() if record.kind == "isolated" and record.cpus]
+        return Fact(CpuSet.union(each.value for each in given), given[0].evidence) if given else None
+
     @property
     def host(self) -> str | None:
         return next(filter(None, (kubelet_log.host_of(line.evidence.text) for line in reversed(self.lines))), None)
@@ -80,6 +87,8 @@ class History:
         event = line.event
         if event.cpus is not None or event.detail or event.kind not in self.latest:
             self.latest[event.kind] = line
+        if event.kind == "layout" and event.cpus:
+            self.latest["reserved"] = line
         if event.kind == "refused":
             self.refusal = line.evidence
         elif event.kind in ("started", "named", *_ALLOCATIONS):

@@ -16,6 +16,7 @@ from cpuaudit.node.witnesses import Witnesses
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.policy import LABELS_SINCE, Policy, Release
 
+_PATCHED_LINES = {"platform", "isolated", "guaranteed"}  # only StarlingX's kubelet logs these
 _PLATFORM_ROOT = re.compile(r"k8s-?infra[-_]stx")
 
 
@@ -30,7 +31,7 @@ class Node:
         self.name = self._name()
         self.api = api_view.of(cluster, seen, self.kubelet.node_name or self.name)
         self.online = value_of(self.topology.online)
-        self.isolated = value_of(self.topology.isolated) or NO_CPUS
+        self.isolated = value_of(self.topology.isolated or self.history.isolated()) or NO_CPUS
         self.platform, self.platform_source = self._platform_cpus()
         self.census = Census(seen, self.api.pods)
         self.containers = Roster(seen, self.census, self.api.pods, self.api.node_name or self.name).containers(
@@ -66,7 +67,7 @@ class Node:
         """The policy that placed the containers, which a changed configuration does not alter."""
         if self.state:
             return self.state.policy.value
-        allocates = self.history.latest.keys() & {"platform", "isolated", "guaranteed", "entry", "reserved"}
+        allocates = self.history.latest.keys() & {*_PATCHED_LINES, "entry", "reserved"}
         return (
             self.witnesses.setting("cpumanager_policy")
             or value_of(self.kubelet.policy)
@@ -154,7 +155,7 @@ class Node:
             return True
         if self.cpu_manager_policy == "none":
             return False
-        if "platform" in self.history.latest or self._has_platform_root or self._platform_row():
+        if self.history.latest.keys() & _PATCHED_LINES or self._has_platform_root or self._platform_row():
             return True
         if not self.pool or not self.platform:
             return None
@@ -175,7 +176,7 @@ class Node:
 
     @cached_property
     def can_tell_exclusive(self) -> bool:
-        return self.pins_platform_pods is not None or not self._repeated_entries
+        return self.platform is not None or not self._repeated_entries
 
     def _pool_of(self, container: Container) -> Pool:
         if container.assigned is None:
@@ -208,7 +209,9 @@ class Node:
         listed = self.policy.role_of(container.namespace)
         if not listed and self.witnesses.management_cpus and (container.managed or _is_openshift(container.namespace)):
             listed = "platform"
-        container.by_label = not listed and container.pool == "platform" and self._is_labelled(container)
+        on_platform = container.assigned and self.platform and container.assigned.value & self.platform.value
+        is_placed = bool(on_platform) and container.pool == "platform"
+        container.by_label = not listed and is_placed and self._is_labelled(container)
         container.role = listed or ("unknown" if container.by_label else "application")
 
     def _is_labelled(self, container: Container) -> bool:

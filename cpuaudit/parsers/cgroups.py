@@ -18,8 +18,8 @@ from cpuaudit.parsers import REMEMBERED
 
 CPUSET_FILES = ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus")  # the best first
 MEMBERS_FILE = "cgroup.procs"
-_LEAF = re.compile(r"[/-]pod([0-9a-f_-]{32,36})(?:\.slice)?[/:]([a-z:_-]*)([0-9a-f]{64})(?:\.scope)?(?:/|$)")
-_ROOT = re.compile(r"/[\w-]*kubepods(?:\.slice)?$")
+_LEAF = re.compile(r"[/-]pod([\w-]+)(?:\.slice)?[/:]([a-z:_-]*)([0-9a-f]{64})(?:\.scope)?(?:/|$)")
+_ROOT = re.compile(r"/(?:[\w-]*kubepods|k8s-?infra(?:[-_]stx)?)(?:\.slice)?$")
 
 
 class Place(NamedTuple):
@@ -52,6 +52,15 @@ def place_of(path: str) -> Place | None:
 
 def is_root(folder: str) -> bool:
     return bool(_ROOT.search(folder))
+
+
+def allowed_by(roots: list[Fact[CpuSet]]) -> CpuSet:
+    """Where some pod may run. StarlingX's roots hold kubelet's, and so narrow it."""
+    by_tree: dict[str, CpuSet] = {}
+    for root in roots:
+        tree = re.sub(r"^/sys/fs/cgroup/(?:cpuset/)?", "", root.evidence.file).partition("/")[0]
+        by_tree[tree] = root.value & by_tree.get(tree, root.value)
+    return CpuSet.union(by_tree.values())
 
 
 def parse(items: list[Item]) -> Cgroups:

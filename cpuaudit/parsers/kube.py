@@ -102,6 +102,8 @@ class Cluster:
 
 def objects_in(text: str) -> list[Json]:
     """The kept part of each object in one or more JSON documents."""
+    if not text.strip():
+        raise ParseError("it is empty")
     decoder = json.JSONDecoder()
     found: list[Json] = []
     try:

@@ -57,15 +57,23 @@ def keep_config(text: str) -> str:
         root = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError):
         raise ParseError("it is not valid YAML") from None
-    kept = []
-    for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
-        if isinstance(value, yaml.MappingNode):
-            shown = ",".join(f"{name.value}={setting.value}" for name, setting in value.value)
-        else:
-            shown = "" if value.tag.endswith(":null") else str(value.value).strip()
-        if str(key.value) in _FLAG_OF_KEY or (key.value, shown) == ("kind", "KubeletConfiguration"):
-            kept.append(f"{key.start_mark.line + 1}:{key.value}: {shown}")
-    return "\n".join(kept)
+    top = root.value if isinstance(root, yaml.MappingNode) else ()
+    return "\n".join(
+        f"{key.start_mark.line + 1}:{_scalar(key)}: {_flat(value)}"
+        for key, value in top
+        if _scalar(key) in _FLAG_OF_KEY or (_scalar(key), _scalar(value)) == ("kind", "KubeletConfiguration")
+    )
+
+
+def _scalar(node: yaml.Node) -> str:
+    return str(node.value).strip() if isinstance(node, yaml.ScalarNode) and not node.tag.endswith(":null") else ""
+
+
+def _flat(node: yaml.Node) -> str:
+    """A mapping is written as its flag would have it."""
+    if isinstance(node, yaml.MappingNode):
+        return ",".join(f"{_scalar(key)}={_scalar(value)}" for key, value in node.value)
+    return _scalar(node)
 
 
 def settings(item: Item) -> Iterator[tuple[str, Fact[str]]]:

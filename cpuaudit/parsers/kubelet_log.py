@@ -37,7 +37,7 @@ class Event(NamedTuple):
     kind: str
     who: Sighting
     cpus: CpuSet | None
-    detail: str  # a policy, a version or policy options
+    detail: str  # a policy, a version, policy options, or the isolated CPUs of a layout
     open_ended: bool  # nothing closes the CPU list, so the line may have been cut inside it
 
 
@@ -59,6 +59,7 @@ _KINDS = {
     "named": r'policy: (?:AddContainer|Allocate)|"Allocate start"|"Added Container"'
     r'|econcileState: (?:updating|failed to update) container|"failed to update container"',
     "reserved": r"not available for exclusive assignment|reserved \d+ CPUs \(\"",
+    "layout": r"static policy: CPUSet",
     "started": r'Starting CPU manager|cpu_manager.go:\d+\] "Starting"|\[cpumanager\] starting with',
     "options": r"created with configuration",
     "version": r"Kubelet version|server.go:\d+\] Version: v",
@@ -69,6 +70,7 @@ _QUOTED = re.compile(r'(\w+)="([^"]*)"')
 _LISTED = _loose(r"[(,] (namespace|pod UID|pod|container id|container|cpuset):? \"?([^,\"]*?)(?=[,\"]|\)(?:[;,]|$))")
 _GARBLED = _loose(r'([a-z0-9-]+)="([0-9a-f-]{32,36})" ([a-z0-9.-]+)="([a-z0-9-]+)" ([\d,-]+)="\(MISSING\)"')
 _CLOSED_LIST = _loose(r'(?:cpuset: |cpuSet=|cpuset=|reserved=|CPUs \()"([\d,-]*)"')
+_LAYOUT = _loose(r'reserved(?::|=")([\d,-]*?)(?:,|") (?:isolcpus(?::|=")([\d,-]*?)(?:,|") )?default')
 _OPEN_LIST = re.compile(r"cpuset=([\d,-]+)(?:$|\s)")  # not if a pager's mark or an ellipsis follows
 _DETAIL = {
     "started": _loose(r'(?:policy="|starting with )(static|none|[\w-]+(?="))'),
@@ -98,6 +100,10 @@ def parse(line: str) -> Event | None:
     if kind == "refused" and "memory" in line.lower() and "cpu" not in line.lower():
         return None
     rest = line[match.start() :]
+    if kind == "layout":
+        layout = _LAYOUT.search(rest)
+        reserved, isolated = map(_cpus, layout.groups("")) if layout else (None, None)
+        return Event(kind, Sighting(), reserved, str(isolated or ""), False)
     garbled = _GARBLED.search(rest)
     if garbled:
         namespace, uid, pod, name, listed = garbled.groups()

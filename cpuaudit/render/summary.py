@@ -139,7 +139,8 @@ def headline(report: Report) -> str:
         return f"{_describe(remaining)}, though no finding fails"
     if any(finding.waiver and finding.present for finding in report.findings):
         return f"{judged} judged on {where}: every fault found is waived"
-    return f"No application is pinned to platform CPUs on {where}: {judged} judged"
+    basis = f"{judged} judged" if any(host.containers for host in report.hosts) else "kubelet has pinned no container"
+    return f"No application is pinned to platform CPUs on {where}: {basis}"
 
 
 def why_incomplete(report: Report) -> str:

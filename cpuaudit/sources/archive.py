@@ -35,8 +35,8 @@ def blank_capture(source: str, trail: str, method: str) -> Capture:
     """`trail` is the path from the bundle's own folder to the host's, which names its subcloud and its time."""
     stamped = _STAMPED.findall(trail)
     names = list(dict.fromkeys(name for name, _ in stamped))
-    between = [name for name in names[1:-1] if name not in ("ALL_NODES", "SELECT_NODES")]
-    capture = Capture(source, method, system=between[0] if between else None)
+    systems = [name for name in names[:-1] if name not in ("ALL_NODES", "SELECT_NODES")]
+    capture = Capture(source, method, system=systems[-1] if systems else None)
     if stamped:
         digits = stamped[-1][1]
         capture.taken_at = "{}{}-{}-{}T{}:{}:{}".format(*re.findall(r"\d\d", digits))

@@ -52,14 +52,12 @@ def from_files(paths: Sequence[str]) -> Cluster:
     for path in paths:
         try:
             objects += kube.objects_in(decode(Path(path).read_bytes()))
-            if not objects:
-                raise ParseError("it holds no pod, namespace or node")
         except (OSError, ParseError) as error:
             raise AuditError(f"cannot use --kube-json {path}: {getattr(error, 'strerror', error)}") from None
     return kube.parse(objects)
 
 
-def client_lister(kubeconfig: str | None, context: str | None) -> Lister:
+def client_lister(kubeconfig: str | None, context: str | None, timeout: float = _REQUEST_SECONDS) -> Lister:
     from kubernetes import client, config
     from urllib3.exceptions import HTTPError
 
@@ -89,7 +87,7 @@ def client_lister(kubeconfig: str | None, context: str | None) -> Lister:
                 _continue=token,
                 label_selector=selector,
                 _preload_content=False,
-                _request_timeout=_REQUEST_SECONDS,
+                _request_timeout=(min(timeout, _REQUEST_SECONDS),) * 2,
             )
             page = json.loads(response.data)
             yield from kube.keep_objects(page)
@@ -117,8 +115,13 @@ def _raw(path: str) -> str:
 
 def controller_environment(root: str) -> str:
     """A StarlingX controller exports KUBECONFIG only in interactive shells."""
-    admin = quote(root.rstrip("/") + ADMIN_KUBECONFIG)
-    return f'[ -n "$KUBECONFIG" ] || [ ! -r {admin} ] || export KUBECONFIG={admin}'
+    export = '[ -n "$KUBECONFIG" ] || [ -z "$found" ] || export KUBECONFIG="$found"'
+    return f"{first_readable(root, ADMIN_KUBECONFIG)}; {export}"
+
+
+def first_readable(root: str, path: str) -> str:
+    """Shell that sets $found. --root may be meant for the nodes alone, so the controller's own file serves too."""
+    return f'for found in {quote(root.rstrip("/") + path)} {path} ""; do [ ! -r "$found" ] || break; done'
 
 
 def kubectl_lister(shell: Shell, root: str, timeout: float) -> Lister:

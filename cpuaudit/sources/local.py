@@ -54,7 +54,7 @@ class _Sweep:
         self._folder, self.collector = folder, collector
         self._kept_before = kept_before
         self.kept: _Kept = {}
-        self._cgroups: list[tuple[Want, str]] = []
+        self._cgroups: list[tuple[Want, str, bool]] = []
         self._settled_before = time.time() - _SETTLE_SECONDS
         self._listings: dict[str, list[str]] = {}
 
@@ -127,16 +127,14 @@ class _Sweep:
         base = next((base for base in _CGROUP_BASES if os.path.isdir(self._folder.root + base)), None)
         names = cgroups.CPUSET_FILES[1:] if base == _CGROUP_BASES[0] else cgroups.CPUSET_FILES
         for folder in self._cgroup_folders(want, base, 0) if base else ():
-            for name in names:
-                if self._small(want, f"{folder}/{name}"):
-                    self._cgroups.append((want, folder))
-                    break
+            has_cpuset = any(self._small(want, f"{folder}/{name}") for name in names)
+            self._cgroups.append((want, folder, has_cpuset))
 
     def members(self) -> None:
         """Only a cgroup in which no process was seen has to be asked whether it has any."""
         running = self.collector.processes.container_ids()
-        for want, folder in self._cgroups:
-            if (place := cgroups.place_of(folder)) and place.container_id not in running:
+        for want, folder, has_cpuset in self._cgroups:
+            if (place := cgroups.place_of(folder)) and not (has_cpuset and place.container_id in running):
                 self._small(want, f"{folder}/{cgroups.MEMBERS_FILE}")
 
     def _cgroup_folders(self, want: Want, folder: str, depth: int) -> Iterator[str]:
@@ -150,7 +148,7 @@ class _Sweep:
             if cgroups.place_of(child):
                 yield from (child, f"{child}/container") if "/crio-" in child else (child,)
             elif "kubepods" in child or depth < 2:
-                yield from (child,) if "kubepods" in child and cgroups.is_root(child) else ()
+                yield from (child,) if cgroups.is_root(child) else ()
                 yield from self._cgroup_folders(want, child, depth + 1)
 
     def processes(self, want: Want) -> None:

@@ -23,7 +23,7 @@ _LOG_LINE = re.compile(r"\w\.go:\d+|\d\d:\d\d:\d\d")
 _STARTS_RECORD = re.compile(r'\s*(?:\S+: ?)?(?:\d{4}-\d\d-\d\d[T ]\d|[A-Z][a-z]{2} +\d+ \d\d:|[IWEF]\d{4} \d|\{"ts")')
 _OPENING = re.compile(r'\{\s*(?:$|"\w+"\s*:)')
 _JSON_LINE = re.compile(r'\s*(?:["{}]|//|\.\.\.|$)')
-_LOG_NAME = re.compile(r"[\w.-]+_[\w.-]+_[\w.-]+-[0-9a-f]{64}\.log")
+_LOG_NAME = re.compile(r"[^_]+_[^_]+_[^_]+-[0-9a-f]{64}\.log")
 _MOST_WRAPS = 8
 
 

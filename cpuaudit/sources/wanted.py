@@ -59,7 +59,9 @@ STATE = Want(
     Kind.STATE, "/var/lib/kubelet/cpu_manager_state /var/snap/microk8s/common/var/lib/kubelet/cpu_manager_state"
 )
 CGROUPS = Want(
-    Kind.CGROUPS, "/sys/fs/cgroup/**kubepods**/{cpuset.cpus*,cpuset.effective_cpus,cgroup.procs}", how="cgroups"
+    Kind.CGROUPS,
+    "/sys/fs/cgroup/{**kubepods**,**k8s*infra*}/{cpuset.cpus*,cpuset.effective_cpus,cgroup.procs}",
+    how="cgroups",
 )
 PROCESSES = Want(Kind.PROCESSES, "/proc/[0-9]*/{cgroup,status,cmdline,task/*/status}", how="processes")
 DEVICES = Want(Kind.DEVICES, "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", devices.keep_isolated)

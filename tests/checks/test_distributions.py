@@ -80,11 +80,21 @@ def test_the_newest_word_wins_across_rotations(audit):
 @pytest.mark.parametrize(
     "files",
     [
-        {CONFIG: "kind: KubeletConfiguration\n", "var/lib/kubelet/kubeadm-flags.env": f'KUBELET_KUBEADM_ARGS="{FLAGS}"'},
+        {
+            CONFIG: "kind: KubeletConfiguration\n",
+            "var/lib/kubelet/kubeadm-flags.env": f'KUBELET_KUBEADM_ARGS="{FLAGS}"',
+        },
         {CONFIG: STATIC.replace("0-1", "0-9"), "etc/default/kubelet": "# --reserved-cpus=3\nARGS=--reserved-cpus 0-1"},
-        {CONFIG: STATIC.replace("0-1", "0-9"), "d/10.conf": 'reservedSystemCPUs: "5"', "d/20.conf": STATIC, **kubelet("--config", f"/{CONFIG}", "--config-dir=/d")},
+        {
+            CONFIG: STATIC.replace("0-1", "0-9"),
+            "d/10.conf": 'reservedSystemCPUs: "5"',
+            "d/20.conf": STATIC,
+            **kubelet("--config", f"/{CONFIG}", "--config-dir=/d"),
+        },
         {CONFIG: STATIC.replace("0-1", "0-9"), "srv/kubelet.yaml": STATIC, **kubelet("--config=/srv/kubelet.yaml")},
-        {"etc/rancher/rke2/config.yaml": 'token: x\nkubelet-arg:\n  - "cpu-manager-policy=static"\n  - reserved-cpus=0-1\n'},
+        {
+            "etc/rancher/rke2/config.yaml": 'token: x\nkubelet-arg:\n  - "cpu-manager-policy=static"\n  - reserved-cpus=0-1\n'
+        },
         {"var/lib/rancher/k3s/agent/etc/kubelet.conf.d/00-k3s-defaults.conf": STATIC},
         {"var/snap/microk8s/current/args/kubelet": FLAGS.replace(" ", "\n")},
         {"etc/kubernetes/kubelet/config.json": AS_JSON},
@@ -92,7 +102,7 @@ def test_the_newest_word_wins_across_rotations(audit):
         kubelet("--cpu-manager-policy=static", "--kube-reserved=cpu=1,memory=1Gi", "--system-reserved=cpu=500m"),
     ],
     ids=["kubeadm", "flag-beats-file", "drop-ins", "moved", "rke2", "k3s", "microk8s", "eks", "openshift", "by-count"],
-)  # fmt: skip
+)
 def test_kubelets_settings_are_found(audit, files):
     found = audit(Host([Container("shop/web-0")], release=None, files={CONFIG: None, **files})).host
     assert (found["status"], found["cpus"]["reserved"], problems(found)) == ("audited", "0-1", [])

@@ -12,7 +12,9 @@ UPF = C("telco/upf-0", entry="4-5", limit="2")
 
 HEALTHY = {
     "many platform containers with one entry": Host([C(f"kube-system/p-{n}", entry="0-1") for n in range(9)]),
-    "containers of one pod share CPUs": Host([C("t/a-0", "init", "4-7", limit="4", init=True, state="exited"), C("t/a-0", entry="4-5", limit="2")]),
+    "containers of one pod share CPUs": Host(
+        [C("t/a-0", "init", "4-7", limit="4", init=True, state="exited"), C("t/a-0", entry="4-5", limit="2")]
+    ),
     "threads narrow themselves": Host([C("telco/du-0", entry="4-7", limit="4", threads=["4-7", "5", "6"])]),
     "a crash loop between restarts": Host([DNS, C("t/crash-0", entry="4", limit="1", state="exited")]),
     "a finished Job": Host([DNS, C("t/job-0", entry="4", limit="1", state="finished")]),
@@ -20,29 +22,79 @@ HEALTHY = {
     "a Pending pod": Host([DNS, C("t/next-0", limit="2", state="pending")]),
     "gaps in CPU numbers": Host([DNS, UPF], online="0-7,16-23"),
     "policy none": Host([C("kube-system/dns-0"), C("t/a-0", limit="2")], policy="none", isolated="14-15"),
-    "a reservation wider than the platform": Host([C("kube-system/a-0", entry="0-3"), C("kube-system/b-0", entry="0-3"), UPF], reserved="0-3"),
+    "a reservation wider than the platform": Host(
+        [C("kube-system/a-0", entry="0-3"), C("kube-system/b-0", entry="0-3"), UPF], reserved="0-3"
+    ),
     "a stock kubelet": Host([C("kube-system/dns-0"), UPF], release=None),
     "a strict stock kubelet": Host([C("kube-system/dns-0"), UPF], **STRICT),
-    "isolated CPUs that were asked for": Host([DNS, C("t/du-0", request="1", isolcpus="14", entry="14")], isolated="14-15"),
-    "a fractional request with isolated CPUs": Host([DNS, C("t/du-0", request="500m", isolcpus="14")], isolated="14-15", kubernetes="1.29.2"),
+    "isolated CPUs that were asked for": Host(
+        [DNS, C("t/du-0", request="1", isolcpus="14", entry="14")], isolated="14-15"
+    ),
+    "a fractional request with isolated CPUs": Host(
+        [DNS, C("t/du-0", request="500m", isolcpus="14")], isolated="14-15", kubernetes="1.29.2"
+    ),
     "a listed namespace of another release": Host([DNS, C("cert-manager/cm-0")], release="25.09", kubernetes="1.32.2"),
-}  # fmt: skip
+}
 
 FAULTY = {
-    "an entry overlaps the platform in part": (Host([C("t/a-0", entry="1-2", limit="2")], platform="0-1", reserved="0", release=None), ["--platform-cpus", "0-1"], ["error platform-config-mismatch", "error workload-on-platform t/a-0"]),
-    "a platform pod's entry on a stock kubelet": (Host([C("kube-system/a-0", entry="0-1", limit="2")], **STRICT), [], ["error workload-on-platform kube-system/a-0"]),
-    "the pool has shrunk to the platform": (Host([C("shop/web-0"), C("t/a-0", entry="2-15", limit="14")], release=None), [], ["error workload-on-platform shop/web-0"]),
+    "an entry overlaps the platform in part": (
+        Host([C("t/a-0", entry="1-2", limit="2")], platform="0-1", reserved="0", release=None),
+        ["--platform-cpus", "0-1"],
+        ["error platform-config-mismatch", "error workload-on-platform t/a-0"],
+    ),
+    "a platform pod's entry on a stock kubelet": (
+        Host([C("kube-system/a-0", entry="0-1", limit="2")], **STRICT),
+        [],
+        ["error workload-on-platform kube-system/a-0"],
+    ),
+    "the pool has shrunk to the platform": (
+        Host([C("shop/web-0"), C("t/a-0", entry="2-15", limit="14")], release=None),
+        [],
+        ["error workload-on-platform shop/web-0"],
+    ),
     "one thread": (Host([C("t/a-0", threads=["0-15", "1"])], release=None), [], ["warning workload-on-platform t/a-0"]),
-    "two entries overlap": (Host([UPF, C("t/b-0", entry="5-6", limit="2")]), [], ["error exclusive-overlap t/b-0", "error exclusive-overlap telco/upf-0"]),
-    "a cgroup reaches an exclusive CPU": (Host([UPF, C("t/b-0", entry="6-7", cgroup="5-7", limit="2")]), [], ["error cpuset-drift t/b-0", "error exclusive-overlap t/b-0"]),
-    "shared containers lag": (Host([UPF, C("s/a-0", cgroup="2-15"), C("s/b-0", cgroup="2-15")]), [], ["warning cpuset-drift", "warning exclusive-overlap"]),
-    "an entry for a pod that is gone": (Host([DNS, C("t/old-0", entry="4-5", state="gone")]), [], ["warning stranded-cpus"]),
-    "isolated CPUs that were not asked for": (Host([DNS, C("t/a-0", entry="14")], isolated="14-15"), [], ["warning isolated-cpu-misuse t/a-0"]),
-    "half a core under full-pcpus-only": (Host([C("t/a-0", entry="4", limit="1")], release=None, options=("full-pcpus-only",)), [], ["error split-core t/a-0"]),
-    "a reservation that the pool lacks": (Host([UPF], release=None, reserved="0-4"), ["--platform-cpus", "0-1"], ["error kubelet-will-not-restart"]),
+    "two entries overlap": (
+        Host([UPF, C("t/b-0", entry="5-6", limit="2")]),
+        [],
+        ["error exclusive-overlap t/b-0", "error exclusive-overlap telco/upf-0"],
+    ),
+    "a cgroup reaches an exclusive CPU": (
+        Host([UPF, C("t/b-0", entry="6-7", cgroup="5-7", limit="2")]),
+        [],
+        ["error cpuset-drift t/b-0", "error exclusive-overlap t/b-0"],
+    ),
+    "shared containers lag": (
+        Host([UPF, C("s/a-0", cgroup="2-15"), C("s/b-0", cgroup="2-15")]),
+        [],
+        ["warning cpuset-drift", "warning exclusive-overlap"],
+    ),
+    "an entry for a pod that is gone": (
+        Host([DNS, C("t/old-0", entry="4-5", state="gone")]),
+        [],
+        ["warning stranded-cpus"],
+    ),
+    "isolated CPUs that were not asked for": (
+        Host([DNS, C("t/a-0", entry="14")], isolated="14-15"),
+        [],
+        ["warning isolated-cpu-misuse t/a-0"],
+    ),
+    "half a core under full-pcpus-only": (
+        Host([C("t/a-0", entry="4", limit="1")], release=None, options=("full-pcpus-only",)),
+        [],
+        ["error split-core t/a-0"],
+    ),
+    "a reservation that the pool lacks": (
+        Host([UPF], release=None, reserved="0-4"),
+        ["--platform-cpus", "0-1"],
+        ["error kubelet-will-not-restart"],
+    ),
     "a CPU that came online": (Host([UPF], pool="2-3,6-14"), [], ["error kubelet-will-not-restart"]),
-    "a wrong checksum": (Host([DNS], files={STATE: state_file("2-15", {DNS.uid: {"main": "0-1"}})[:-2] + "}"}), [], ["error kubelet-will-not-restart"]),
-}  # fmt: skip
+    "a wrong checksum": (
+        Host([DNS], files={STATE: state_file("2-15", {DNS.uid: {"main": "0-1"}})[:-2] + "}"}),
+        [],
+        ["error kubelet-will-not-restart"],
+    ),
+}
 
 
 @pytest.mark.parametrize("api", [True, False])
@@ -115,9 +167,7 @@ def test_a_finding_says_what_eviction_and_the_descheduler_would_do(audit):
     "files",
     [
         {"etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller\n"},
-        {
-            "etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller,worker\ndistributed_cloud_role=systemcontroller\n"
-        },
+        {"etc/platform/platform.conf": "nodetype=controller\ndistributed_cloud_role=systemcontroller\n"},
         {"etc/platform/platform.conf": "nodetype=storage\n"},
         {"opt/platform/puppet/24.09/hieradata/system.yaml": "password: x\nplatform::params::virtual_system: true\n"},
     ],
@@ -166,3 +216,16 @@ def test_the_platform_cpus_have_a_precedence_and_a_disagreement_is_shown(audit, 
     assert source(misplaced(), "--platform-cpus", "0-2")[:2] == ("0-2", "--platform-cpus")
     assert source(Host(release=None), *policy) == ("0", "the policy file", 1)
     assert source(Host(release=None, reserved="0-1,15", isolated="15")) == ("0-1", "kubelet's reservation", 0)
+
+
+def test_starlingxs_own_root_cgroup_counts(audit):
+    host = healthy(files={"sys/fs/cgroup/cpuset/k8s-infra/cpuset.cpus": "2-15\n"})
+    assert problems(audit(host).host) == ["error platform-config-mismatch"]
+
+
+def test_runc_on_its_way_into_a_container_is_not_the_workload(audit):
+    host = healthy()
+    cgroup = host.cgroup_of(host.containers[1], host.containers[1].id)[1]
+    status = "Name:\trunc:[2:INIT]\nCpus_allowed_list:\t0-1\n"
+    host.files = {"proc/9000/cgroup": f"5:cpuset:{cgroup}\n", "proc/9000/status": status}
+    assert problems(audit(host).host) == []

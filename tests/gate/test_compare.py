@@ -1,5 +1,7 @@
 """`check --baseline` and the Python API, with no host at all."""
 
+import json
+
 import pytest
 
 import cpuaudit as api
@@ -123,3 +125,11 @@ def test_the_python_api(tmp_path):
     with pytest.raises(api.AuditError):
         api.scan()
     assert all(hasattr(api, name) for name in api.__all__)
+
+
+def test_the_runs_api_serves_a_baseline_that_has_none(tmp_path):
+    host = healthy("h", Container("telco/du-0", limit="2"))
+    root, pods = host.write(tmp_path / "host"), tmp_path / "pods.json"
+    pods.write_text(json.dumps(host.objects()))
+    result = cpuaudit("check", root, "--baseline", root, "--kube-json", pods, "-f", "json")
+    assert changes(result) == (0, [("unchanged", False)])

@@ -110,8 +110,9 @@ class Guest(ExitStack):
             _build_disk()
         port = free_port()
         self.config.write_text(
-            f"Host guest-root\n User root\n IdentityFile {_BUILD}/key\n StrictHostKeyChecking accept-new\n BatchMode yes\n"
-            f"Host *\n HostName 127.0.0.1\n Port {port}\n UserKnownHostsFile {self._folder}/known_hosts\n ConnectTimeout 30\n"
+            f"Host guest-root\n User root\n IdentityFile {_BUILD}/key\n StrictHostKeyChecking accept-new\n"
+            "Host *\n BatchMode yes\n ConnectTimeout 30\n"
+            f" HostName 127.0.0.1\n Port {port}\n UserKnownHostsFile {self._folder}/known_hosts\n"
         )
         # The guest can reach the API server and nothing else.
         network = f"user,model=virtio,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22"

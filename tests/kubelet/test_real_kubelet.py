@@ -80,7 +80,8 @@ def test_a_process_pinned_onto_a_reserved_cpu_is_found_by_scan_and_by_the_plugin
     run("sh", "-c", f"tar -C {tmp_path} -c cpuaudit | ssh -F {guest.config} guest-root tar -C /opt -x")
     guest.write(
         "/opt/collectd.conf",
-        'Hostname "guest"\nInterval 3\nLoadPlugin csv\n<Plugin csv>\nDataDir "/opt/csv"\n</Plugin>\nInclude "/opt/cpuaudit/cpuaudit.conf"\n',
+        'Hostname "guest"\nInterval 3\nLoadPlugin csv\n<Plugin csv>\nDataDir "/opt/csv"\n</Plugin>\n'
+        'Include "/opt/cpuaudit/cpuaudit.conf"\n',
     )
     guest.run("collectd -C /opt/collectd.conf </dev/null >/dev/null 2>&1")
 

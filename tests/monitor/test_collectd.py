@@ -52,7 +52,7 @@ def test_values_and_notifications_follow_the_host(tmp_path):
         eventually(lambda: query(url, counter) == {"used-application-on-platform/monitor": 90_000})
 
         become("unreadable", with_bug(90, files={STATE: None, f"{STATE}/folder": ""}))
-        assert settles_as_scan_says() == {"health": 0}
+        assert settles_as_scan_says() == {"health": 0, MISPLACED: 1}  # the cgroup still shows it
         assert query(url, 'min_over_time(collectd_cpuaudit_count{cpuaudit="containers",type="shared"}[1h])') == {
             "containers/shared": 1
         }

@@ -41,7 +41,7 @@ def test_each_shape_under_each_prefix(prefix, message, kind, who, cpus):
 
 
 def test_json_logging():
-    line = '{"ts":1690001513203.1,"caller":"cpumanager/policy_static.go:9","msg":"Static policy: Allocate","pod":{"name":"p","namespace":"n"},"containerName":"c"}'  # noqa: E501
+    line = '{"ts":1690001513203.1,"caller":"cpumanager/policy_static.go:9","msg":"Static policy: Allocate","pod":{"name":"p","namespace":"n"},"containerName":"c"}'
     assert kubelet_log.parse(line).who[2:5] == ("n", "p", "c")
     assert kubelet_log.time_of(line) == "2023-07-22T04:51:53.203"
 

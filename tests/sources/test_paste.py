@@ -10,7 +10,8 @@ import pytest
 from cpuaudit.sources import limits
 from tests.support import bundles
 from tests.support.command import cpuaudit, problems, scan
-from tests.support.hosts import Host, misplaced, state_file
+from tests.support.hosts import STATE as STATE_PATH
+from tests.support.hosts import Container, Host, healthy, misplaced, state_file
 from tests.support.tools import FIXTURES
 
 BUG = (FIXTURES / "founding-bug/paste.txt").read_text()
@@ -142,6 +143,28 @@ def test_a_log_alone_shows_a_removed_container_as_exited():
     assert (result.status, result.host["containers"][0]["state"], result.host["findings"]) == (3, "exited", [])
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "[cpumanager] static policy: CPUSet: allCPUs:0-7, reserved:0-1,6-7, isolcpus:6-7, default:2-5, CPUsPerCore:2",
+        '"[cpumanager] static policy: CPUSet" allCPUs="0-7" reserved="0-1,6-7" isolcpus="6-7" default="2-5"',
+    ],
+)
+def test_starlingxs_reservation_is_not_taken_for_the_platform(layout):
+    result = paste(Host().log_line(layout) + state_file("2-5", {"u": {"du": "6"}}))
+    assert (result.status, result.host["cpus"]["platform"], result.host["cpus"]["reserved"]) == (0, "0-1", "0-1,6-7")
+
+
+def test_a_table_names_the_entries_of_a_state_file_and_the_rest_have_exited():
+    finished = [
+        Container("t/job-0", "init", entry="0-1", state="exited"),
+        Container("t/c-0", entry="9", state="exited"),
+    ]
+    host = healthy("h", *finished)
+    found = paste(bundles.kube_cpusets(host) + host.contents()[STATE_PATH]).host
+    assert (found["status"], problems(found), len(found["containers"])) == ("audited", [], 5)
+
+
 def test_a_kube_cpusets_table_and_one_that_is_cut():
     table = bundles.kube_cpusets(misplaced())
     host = paste(table).host
@@ -195,13 +218,21 @@ def test_bad_input_gets_one_line_and_never_passes(name):
 # Other people's pastes are not ours to ship. They are tried too if this names their folder.
 _PUBLIC = os.environ.get("CPUAUDIT_PUBLIC_PASTES")
 _PUBLIC_CASES = [
-    ("k8s-103910*", "0-4", 0, []), ("k8s-103910*", None, 3, []), ("k8s-109562*", "0", 0, []),
-    ("k8s-120230*", "0", 0, ["warning state-checksum"]), ("k8s-122171*", "0", 0, ["warning state-checksum"]),
-    ("k8s-123530*", "0", 3, []), ("k8s-71622*", "0", 0, []), ("k8s-87249*", "0-1", 0, []),
-    ("kep-4540*", "0,1,16,32,33,48", 0, []), ("k8s-89949*", "0-1", 3, []), ("k8s-140495*", None, 3, []),
-    ("k8s-79603*", None, 1, ["error kubelet-will-not-restart"]), ("talos*", None, 1, ["error kubelet-will-not-restart"]),
+    ("k8s-103910*", "0-4", 0, []),
+    ("k8s-103910*", None, 3, []),
+    ("k8s-109562*", "0", 0, []),
+    ("k8s-120230*", "0", 0, ["warning state-checksum"]),
+    ("k8s-122171*", "0", 0, ["warning state-checksum"]),
+    ("k8s-123530*", "0", 3, []),
+    ("k8s-71622*", "0", 0, []),
+    ("k8s-87249*", "0-1", 0, []),
+    ("kep-4540*", "0,1,16,32,33,48", 0, []),
+    ("k8s-89949*", "0-1", 3, []),
+    ("k8s-140495*", None, 3, []),
+    ("k8s-79603*", None, 1, ["error kubelet-will-not-restart"]),
+    ("talos*", None, 1, ["error kubelet-will-not-restart"]),
     ("stx-kube-cpusets*", None, 0, []),
-]  # fmt: skip
+]
 
 if _PUBLIC:
 

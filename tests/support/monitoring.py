@@ -14,7 +14,8 @@ def collectd(folder, plugin_conf):
     """Yields the port of write_prometheus. A plugin of the host's own is loaded first, as on StarlingX."""
     port = free_port()
     (folder / "neighbour.py").write_text(
-        "import collectd\ncollectd.register_read(lambda: collectd.Values(plugin='neighbour', type='gauge').dispatch(values=[7]))\n"
+        "import collectd\n"
+        "collectd.register_read(lambda: collectd.Values(plugin='neighbour', type='gauge').dispatch(values=[7]))\n"
     )
     (folder / "collectd.conf").write_text(f"""
         Hostname "controller-0"
