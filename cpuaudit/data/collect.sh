@@ -16,7 +16,7 @@ search() {
 }
 
 announce() {
-    found= irregular=
+    found='' irregular=''
     for path; do
         if [ -f "$path" ]; then
             printf '+%s\n' "$path" && found=yes

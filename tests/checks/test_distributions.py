@@ -93,7 +93,9 @@ def test_the_newest_word_wins_across_rotations(audit):
         },
         {CONFIG: STATIC.replace("0-1", "0-9"), "srv/kubelet.yaml": STATIC, **kubelet("--config=/srv/kubelet.yaml")},
         {
-            "etc/rancher/rke2/config.yaml": 'token: x\nkubelet-arg:\n  - "cpu-manager-policy=static"\n  - reserved-cpus=0-1\n'
+            "etc/rancher/rke2/config.yaml": (
+                'token: x\nkubelet-arg:\n  - "cpu-manager-policy=static"\n  - reserved-cpus=0-1\n'
+            )
         },
         {"var/lib/rancher/k3s/agent/etc/kubelet.conf.d/00-k3s-defaults.conf": STATIC},
         {"var/snap/microk8s/current/args/kubelet": FLAGS.replace(" ", "\n")},
