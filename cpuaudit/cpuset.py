@@ -62,6 +62,10 @@ class CpuSet:
         """Unlike `<=`, false for the empty set, which runs nowhere."""
         return bool(self.mask) and self <= other
 
+    @property
+    def in_words(self) -> str:
+        return f"CPU {self}" if len(self) == 1 else f"CPUs {self}"
+
     def __bool__(self) -> bool:
         return bool(self.mask)
 

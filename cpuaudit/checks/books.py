@@ -16,7 +16,7 @@ def cpuset_drift(node: Node) -> Iterator[Fault]:
         entry, cgroup = container.assigned, container.cgroup
         if entry and cgroup and cgroup.value != _usable(node, entry.value):
             yield Fault(
-                f"its cgroup has CPUs {cgroup.value}, but kubelet's entry says {entry.value}",
+                f"its cgroup has {cgroup.value.in_words}, but kubelet's entry says {entry.value}",
                 quotes(entry, cgroup),
                 cgroup.value,
                 container,
@@ -102,7 +102,7 @@ def exclusive_overlap(node: Node) -> Iterator[Fault]:
             cpus = reach & CpuSet.union(value_of(victim.assigned) for victim in victims)
             by_entry = bool(container.assigned.value & cpus)
             yield Fault(
-                f"its {'entry' if by_entry else 'cgroup'} has CPUs {cpus}, "
+                f"its {'entry' if by_entry else 'cgroup'} has {cpus.in_words}, "
                 f"which {listing(map(str, victims))} {verb(len(victims), 'holds', 'hold')} exclusively",
                 quotes(container.assigned if by_entry else container.cgroup)
                 + first_quotes(v.assigned for v in victims),
@@ -116,7 +116,7 @@ def exclusive_overlap(node: Node) -> Iterator[Fault]:
     if trespassers:
         cpus = held & CpuSet.union(value_of(each.cgroup) for each in trespassers)
         yield Fault(
-            f"{count(len(trespassers), 'shared container')} can use exclusive CPUs {cpus}: "
+            f"{count(len(trespassers), 'shared container')} can use exclusive {cpus.in_words}: "
             f"{listing(map(str, trespassers))}{_UNCONFIRMED if severity else ''}",
             first_quotes(each.cgroup for each in trespassers)
             + first_quotes(each.assigned for each in _holders(node) if each.assigned and each.assigned.value & cpus),
@@ -178,7 +178,7 @@ def stranded_cpus(node: Node) -> Iterator[Fault]:
         if idle and found:
             reason, severity, remedy = found
             yield Fault(
-                f"CPUs {idle} are held for {reason}",
+                f"kubelet holds {idle.in_words} for {reason}",
                 quotes(container.assigned),
                 idle,
                 container,

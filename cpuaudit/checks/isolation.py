@@ -17,7 +17,7 @@ def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
     pooled = node.pool.value & node.isolated if node.pool else NO_CPUS
     if pooled:
         yield Fault(
-            f"the shared pool includes isolated CPUs {pooled}", quotes(node.pool, node.topology.isolated), pooled
+            f"the shared pool includes isolated {pooled.in_words}", quotes(node.pool, node.topology.isolated), pooled
         )
     for container in node.containers:
         allowed = node.cpus_of(container)
@@ -26,7 +26,7 @@ def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
         used = allowed.value & node.isolated - (pooled if container.pool == "shared" else NO_CPUS)
         if used and (objection := _objection(node, container, used)):
             yield Fault(
-                f"it has isolated CPUs {used}, {objection}",
+                f"it has isolated {used.in_words}, {objection}",
                 quotes(allowed, node.topology.isolated),
                 used,
                 container,
@@ -67,7 +67,7 @@ def split_core(node: Node) -> Iterator[Fault]:
         if others := siblings & owned:
             is_promised = node.kubelet.has("full-pcpus-only") and container.pool == "exclusive"
             yield Fault(
-                f"its CPUs {entry.value} share physical cores with CPUs {others}, which others use",
+                f"it has {entry.value.in_words}, and others use the sibling {others.in_words}",
                 quotes(entry),
                 entry.value,
                 container,
@@ -102,5 +102,5 @@ def host_work_on_exclusive(node: Node) -> Iterator[Fault]:
         facts = [*(mask for _, mask in masks), *interrupts]
         cpus = CpuSet.union(fact.value for fact in facts) & exclusive
         yield Fault(
-            f"{' and '.join(parts)} may run on exclusive CPUs {cpus}", first_quotes(facts), cpus, witness="masks"
+            f"{' and '.join(parts)} may run on exclusive {cpus.in_words}", first_quotes(facts), cpus, witness="masks"
         )

@@ -53,7 +53,7 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
             "release before 24.09 use a namespace that kubelet does not list; then recreate the pod."
         )
     return Fault(
-        f"kubelet pinned it to platform CPUs {cpus}",
+        f"kubelet pinned it to platform {cpus.in_words}",
         quotes(container.logged, entry) + (quotes(platform) if node.platform_source != "kubelet's log" else []),
         cpus,
         container,
@@ -65,7 +65,7 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
 def _by_cgroup(node: Node, container: Container, allowed: Fact[CpuSet], platform: Fact[CpuSet]) -> Fault:
     witness: Witness | None = "cgroups" if container.cgroup else "kube-cpusets" if container.runtime else "state"
     fault = Fault(
-        f"its cgroup is confined to platform CPUs {allowed.value}",
+        f"its cgroup is confined to platform {allowed.value.in_words}",
         quotes(allowed, platform),
         allowed.value,
         container,
@@ -74,7 +74,7 @@ def _by_cgroup(node: Node, container: Container, allowed: Fact[CpuSet], platform
     if container.pool == "shared" and node.pool and node.pool.value == allowed.value:
         return replace(
             fault,
-            message=f"the shared pool that it runs in has shrunk to platform CPUs {allowed.value}",
+            message=f"the shared pool that it runs in has shrunk to platform {allowed.value.in_words}",
             evidence=quotes(allowed, node.pool, platform),
             remedy="Exclusive pods hold every other CPU. Move one of them to another node.",
         )
@@ -98,7 +98,7 @@ def _by_masks(container: Container, confined: list[tuple[Fact[CpuSet], int]], pl
             "the mask (runc 1.3.1 or later); `taskset -apc` mends it until it restarts."
         )
     return Fault(
-        f"{which} confined to platform CPUs {cpus}",
+        f"{which} confined to platform {cpus.in_words}",
         quotes(*(mask for mask, _ in confined[:3]), container.cgroup, platform),
         cpus,
         container,
@@ -113,7 +113,7 @@ def platform_by_label(node: Node) -> Iterator[Fault]:
         if container.by_label and container.assigned and container.state != "exited":
             how = "by" if node.has_platform_label(container) else "as kubelet does only for pods with"
             yield Fault(
-                f"it is on platform CPUs {container.assigned.value} {how} the label {PLATFORM_LABEL}=platform",
+                f"it is on platform {container.assigned.value.in_words} {how} the label {PLATFORM_LABEL}=platform",
                 quotes(container.logged, container.assigned),
                 container.assigned.value,
                 container,
@@ -135,7 +135,7 @@ def platform_off_platform(node: Node) -> Iterator[Fault]:
         allowed = node.cpus_of(container)
         if is_owed_a_place and allowed and (outside := allowed.value - node.platform_share - node.isolated):
             yield Fault(
-                f"it is a platform container, and runs on application CPUs {outside}",
+                f"it is a platform container, and runs on application {outside.in_words}",
                 quotes(allowed, node.platform),
                 outside,
                 container,
@@ -148,7 +148,7 @@ def shared_pool_on_platform(node: Node) -> Iterator[Fault]:
         return
     if node.cpu_manager_policy == "none":
         policy = node.state.policy if node.state else node.kubelet.policy
-        message = f"under policy none every container may use platform CPUs {node.platform.value}"
+        message = f"under policy none every container may use platform {node.platform.value.in_words}"
         yield Fault(message, quotes(policy, node.platform), node.platform.value)
     elif node.pool and (cpus := node.pool.value & node.platform.value):
-        yield Fault(f"the shared pool includes platform CPUs {cpus}", quotes(node.pool, node.platform), cpus)
+        yield Fault(f"the shared pool includes platform {cpus.in_words}", quotes(node.pool, node.platform), cpus)

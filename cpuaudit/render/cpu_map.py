@@ -1,14 +1,12 @@
-"""The pictures on the HTML page, as plain data: a host's CPU map, and its timeline."""
+"""A host's CPU map for the HTML page, as plain data."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from datetime import datetime
 from typing import NamedTuple
 
 from cpuaudit.cpuset import CpuSet
-from cpuaudit.render.summary import Verdicts, is_open
-from cpuaudit.result import ContainerResult, Host
+from cpuaudit.render.summary import is_open
+from cpuaudit.result import Host
 
 POOL_LETTERS = {"platform": "P", "exclusive": "X", "isolated": "I", "shared": "S", "other": "·"}
 _MOST_CPUS = 1024
@@ -50,33 +48,3 @@ def areas(host: Host) -> list[Area]:
     seen = CpuSet.union((*pools.values(), *(container.cpus for container in host.containers)))
     cpus = host.cpus.online or range(min(seen.mask.bit_length(), _MOST_CPUS))
     return [Area("By number: the evidence has no topology", [[cell(cpu)] for cpu in cpus])] if cpus else []
-
-
-class Landing(NamedTuple):
-    time: str
-    position: float  # percent of the way from the first to the last
-    container: ContainerResult
-    verdict: str
-
-
-def timeline(host: Host) -> list[Landing]:
-    """When the containers that should not be on platform CPUs landed there."""
-    verdicts = Verdicts(host)
-    timed = []
-    for container in host.on_platform:
-        if container.placed_at and verdicts.findings(container):
-            with suppress(ValueError):
-                # klog's own stamps have no year. Any leap year serves for spacing them.
-                stamp = container.placed_at if "T" in container.placed_at else f"2000-{container.placed_at}"
-                timed.append((datetime.fromisoformat(stamp[:19]), container))
-    timed.sort(key=lambda pair: pair[0])
-    span = (timed[-1][0] - timed[0][0]).total_seconds() if timed else 0
-    return [
-        Landing(
-            (container.placed_at or "").replace("T", " ").partition(".")[0],
-            round(100 * (when - timed[0][0]).total_seconds() / (span or 1), 1),
-            container,
-            verdicts.word(container),
-        )
-        for when, container in timed
-    ]

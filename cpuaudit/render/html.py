@@ -11,7 +11,7 @@ from importlib.resources import files
 import jinja2
 from markupsafe import Markup
 
-from cpuaudit.render import cpu_map, markdown, summary
+from cpuaudit.render import cpu_map, markdown, summary, timeline
 from cpuaudit.render.summary import Section
 from cpuaudit.result import ContainerResult, Finding, Host, Report
 from cpuaudit.rules import RULES
@@ -101,6 +101,7 @@ def render(report: Report) -> str:
         hosts=summary.worst_first(report.hosts),
         sections=sections,
         index=_Index(report, sections),
+        landings=timeline.landings(report.hosts),
         summary=summary,
         cpu_map=cpu_map,
         count=count,

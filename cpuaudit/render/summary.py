@@ -14,6 +14,7 @@ from cpuaudit.rules import RULES, SEVERITIES, Rule, rank
 from cpuaudit.text import count, listing, verb
 
 _STATUS_ORDER = ("failed", "partial", "audited", "not-applicable", "gone")
+_CHANGE_ORDER = {None: 0, "new": 0, "unchecked": 1, "unchanged": 2, "fixed": 3}
 
 
 class Located(NamedTuple):
@@ -62,6 +63,10 @@ class Section:
         return [finding for group in self.groups for _, finding in group.members]
 
     @property
+    def is_fixed(self) -> bool:
+        return all(group.first.change == "fixed" for group in self.groups)
+
+    @property
     def remedies(self) -> list[str]:
         """The fixes first, then what eviction would do. The descheduler's line is about one pod, so it is left out."""
         lines = [finding.remedy.split("\n")[:2] for finding in self.findings if finding.present]
@@ -79,11 +84,14 @@ def sections(report: Report) -> list[Section]:
         names = (each.namespace, each.workload, each.workload_kind, each.change, each.waiver and each.waiver.reason)
         groups = grouped.setdefault((each.severity, each.rule), {})
         groups.setdefault(tuple(name or "" for name in names), Group([])).members.append(Located(host, each))
+    found = []
+    for (severity, rule), groups in grouped.items():
+        by_name = (group for _, group in sorted(groups.items()))
+        found.append(
+            Section(RULES[rule], severity, sorted(by_name, key=lambda group: _CHANGE_ORDER[group.first.change]))
+        )
     order = list(RULES)
-    return [
-        Section(RULES[rule], severity, [group for _, group in sorted(grouped[severity, rule].items())])
-        for severity, rule in sorted(grouped, key=lambda key: (rank(key[0]), order.index(key[1])))
-    ]
+    return sorted(found, key=lambda each: (each.is_fixed, rank(each.severity), order.index(each.rule.name)))
 
 
 def is_open(finding: Finding) -> bool:
@@ -181,7 +189,7 @@ def _describe(found: list[Located]) -> str:
             else verb(pods, "is", "are")
         )
         by_label = " by label" if worst.rule == "platform-by-label" else ""
-        return f"{subject} {how} pinned to platform {verb(len(cpus), 'CPU', 'CPUs')} {cpus}{by_label} on {where}"
+        return f"{subject} {how} pinned to platform {cpus.in_words}{by_label} on {where}"
     return f"{RULES[worst.rule].title} on {where}" + (f": {subject}" if pods else "")
 
 

@@ -58,6 +58,14 @@ def test_the_founding_bug(visit):
         assert page.evaluate("navigator.clipboard.readText()") == cpuaudit("scan", BUG, "-f", "markdown").stdout
 
 
+def test_a_comparison_opens_on_what_is_new_and_dates_only_what_kubelet_did(visit, real_node):
+    before, after = (real_node(name) / "root" for name in ("1.34-static", "1.34-cgroup-rewritten"))
+    with visit("check", after, "--baseline", before) as page:
+        expect(page.locator(".rule").first.locator("h4 .tag")).to_have_text(["new", "fixed"])
+        expect(page.locator(".finding[open] summary")).to_contain_text("exclusive / dpdk")
+        expect(page.locator(".timeline")).to_have_count(0)
+
+
 def test_search_filters_sorting_and_the_keyboard(visit, real_node):
     with visit("scan", real_node("1.34-static") / "root") as page:
         names = page.locator(".listing tbody tr:visible td:nth-child(5)")
