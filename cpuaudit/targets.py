@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,7 +69,7 @@ def _listed_in(hosts_file: str | None) -> list[str]:
 
 def demo_job() -> Job:
     def run(surveyor: Surveyor) -> list[Judgement]:
-        with files("cpuaudit").joinpath("data/demo.tar.gz").open("rb") as stream:
+        with (Path(__file__).parent / "data/demo.tar.gz").open("rb") as stream:
             return _read_archive("the demo capture", stream, surveyor)
 
     return Job("the demo capture", run)

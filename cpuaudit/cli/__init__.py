@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -19,6 +20,7 @@ class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """Only a failing finding may exit 1, which is also what Python and click use for anything unexpected."""
         gc.set_threshold(50_000)  # a scan builds many small objects and frees almost none
+        atexit.register(gc.freeze)  # nor is there a point in collecting them on the way out
         try:
             return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):

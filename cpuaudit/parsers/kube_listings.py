@@ -5,11 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 
-import yaml
-
 from cpuaudit.parsers.kube import Json, keep_objects
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LONGEST_OBJECT = 20_000  # lines
 
 
@@ -27,9 +24,11 @@ def from_yaml(lines: Iterable[str]) -> Iterator[Json]:
 
 
 def _wanted_object(block: list[str]) -> Iterator[Json]:
+    import yaml  # here, since it costs a tenth of the time that a paste takes
+
     if any(line.rstrip() in ("  kind: Pod", "  kind: ResourceQuota") for line in block[:4]):
         try:
-            loaded = yaml.load("".join(block), _LOADER)[0]
+            loaded = yaml.load("".join(block), getattr(yaml, "CSafeLoader", yaml.SafeLoader))[0]
         except (yaml.YAMLError, RecursionError):
             return  # the container is then reported as unnamed
         loaded.setdefault("metadata", {}).pop("deletionTimestamp", None)  # YAML would make it a datetime

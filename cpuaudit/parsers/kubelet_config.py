@@ -11,12 +11,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-
-import yaml
+from typing import TYPE_CHECKING
 
 from cpuaudit.capture import Item
 from cpuaudit.errors import ParseError
 from cpuaudit.model import Evidence, Fact
+
+if TYPE_CHECKING:
+    import yaml
 
 _FLAG_OF_KEY = {
     "cpuManagerPolicy": "cpu-manager-policy",
@@ -53,27 +55,27 @@ def _keep(flag: re.Pattern[str], text: str) -> str:
 @lru_cache(maxsize=32)
 def keep_config(text: str) -> str:
     """For a KubeletConfiguration in YAML or JSON. Anything else, such as a kubeconfig, keeps nothing."""
+    import yaml  # here, since it costs a tenth of the time that a paste takes
+
     try:
         root = yaml.compose(text.expandtabs(2), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError):
         raise ParseError("it is not valid YAML") from None
     top = root.value if isinstance(root, yaml.MappingNode) else ()
     return "\n".join(
-        f"{key.start_mark.line + 1}:{_scalar(key)}: {_flat(value)}"
+        f"{key.start_mark.line + 1}:{_scalar(key)}: "
+        + (_as_flag(value) if isinstance(value, yaml.MappingNode) else _scalar(value))
         for key, value in top
         if _scalar(key) in _FLAG_OF_KEY or (_scalar(key), _scalar(value)) == ("kind", "KubeletConfiguration")
     )
 
 
 def _scalar(node: yaml.Node) -> str:
-    return str(node.value).strip() if isinstance(node, yaml.ScalarNode) and not node.tag.endswith(":null") else ""
+    return node.value.strip() if isinstance(node.value, str) and not node.tag.endswith(":null") else ""
 
 
-def _flat(node: yaml.Node) -> str:
-    """A mapping is written as its flag would have it."""
-    if isinstance(node, yaml.MappingNode):
-        return ",".join(f"{_scalar(key)}={_scalar(value)}" for key, value in node.value)
-    return _scalar(node)
+def _as_flag(mapping: yaml.MappingNode) -> str:
+    return ",".join(f"{_scalar(key)}={_scalar(value)}" for key, value in mapping.value)
 
 
 def settings(item: Item) -> Iterator[tuple[str, Fact[str]]]:

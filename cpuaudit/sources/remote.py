@@ -6,8 +6,8 @@ import re
 import secrets
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
 from itertools import groupby
+from pathlib import Path
 from shlex import quote
 
 from cpuaudit.capture import Item, Kind
@@ -28,7 +28,7 @@ _Batch = tuple[Want, ...]
 
 @cache
 def _functions() -> str:
-    return files("cpuaudit").joinpath("data/collect.sh").read_text()
+    return (Path(__file__).parents[1] / "data/collect.sh").read_text()
 
 
 class RemoteReader:
