@@ -72,12 +72,16 @@ def _footprint():
 
 def churn(folder):
     """Before each read a pod is replaced by one in a new namespace, and the log is rotated."""
+    subprocess.run(["mount", "-t", "tmpfs", "none", folder], check=True)  # on a disk, the writing takes minutes
     monitor, marks = Monitor(str(folder / "host"), None, 3), []
-    for read in range(10_001):
-        healthy("controller-0", Container(f"job-{read}/task-{read}", entry="0-1")).write(folder / "host")
-        assert monitor.read(30 * read).problem is None
-        if read in (5_000, 10_000):
-            marks.append(_footprint())
+    try:
+        for read in range(10_001):
+            healthy("controller-0", Container(f"job-{read}/task-{read}", entry="0-1")).write(folder / "host")
+            assert monitor.read(30 * read).problem is None
+            if read in (5_000, 10_000):
+                marks.append(_footprint())
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
     (memory, files), (memory_after, files_after) = marks
     show(
         "plugin memory, reads 5,000 to 10,000",

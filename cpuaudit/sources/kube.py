@@ -54,7 +54,10 @@ def from_files(paths: Sequence[str]) -> Cluster:
             objects += kube.objects_in(decode(Path(path).read_bytes()))
         except (OSError, ParseError) as error:
             raise AuditError(f"cannot use --kube-json {path}: {getattr(error, 'strerror', error)}") from None
-    return kube.parse(objects)
+    try:
+        return kube.parse(objects)
+    except ParseError as error:
+        raise AuditError(f"cannot use --kube-json {', '.join(paths)}: {error}") from None
 
 
 def client_lister(kubeconfig: str | None, context: str | None, timeout: float = _REQUEST_SECONDS) -> Lister:

@@ -74,7 +74,7 @@ def test_a_process_pinned_onto_a_reserved_cpu_is_found_by_scan_and_by_the_plugin
     guest.run(f"echo 0-1,4-7 > {cgroup}/cpuset.cpus; taskset -pc 1 $(cat {cgroup}/cgroup.procs)")
     result = on_guest(guest, "scan")
     assert problems(result.host) == ["error cpuset-drift", "error workload-on-platform shop/web"]
-    assert "all its threads are confined to platform CPUs 1" in result.stdout
+    assert "all its threads are confined to platform CPU 1" in result.stdout
 
     cpuaudit("collectd-plugin", tmp_path / "cpuaudit", "--installed-at", "/opt/cpuaudit")
     run("sh", "-c", f"tar -C {tmp_path} -c cpuaudit | ssh -F {guest.config} guest-root tar -C /opt -x")

@@ -122,3 +122,15 @@ def test_via_runs_kubectl_on_the_controller_and_falls_back_on_the_internal_ip(ss
     sshd.add("127.0.0.1", api.add_pods_of(unpinned("worker-0")), port)
     host = scan("--via", "oam", "--cluster", *sshd.options).host
     assert (host["name"], host["system"], problems(host)) == ("worker-0", "oam", UNPINNED)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("", "it is empty"), ("kind: List", "not whole JSON"), ('{"kind": "Pod", "metadata": {}}', "is malformed")],
+)
+def test_bad_saved_objects_are_refused_by_name(tmp_path, text, cause):
+    (tmp_path / "pods.json").write_text(text)
+    result = cpuaudit("scan", healthy().write(tmp_path / "host"), "--kube-json", tmp_path / "pods.json")
+    assert result.status == 3
+    assert "pods.json" in result.stderr
+    assert cause in result.stderr
