@@ -192,3 +192,9 @@ def test_a_disagreement_is_read_again_after_a_reconcile(sshd, mends, expected):
         cpuset.write_text("2-15\n")
     finish(session)
     assert problems(cpuaudit("report", sshd.folder / "result.json", "-f", "json").host) == expected
+
+
+@pytest.mark.parametrize("ciphers", ["aes128-ctr,aes128-gcm@openssh.com", "aes256-ctr"])
+def test_a_server_that_changes_keys_midway_with_or_without_gcm(sshd, ciphers):
+    sshd.add("node", misplaced(), sshd.start(f"Ciphers {ciphers}", "RekeyLimit 8K"))
+    assert problems(scan("node", *sshd.options).host) == FOUND

@@ -169,6 +169,9 @@ class SshClient:
         cleanup.callback(closer)
         deadline.closes(closer)
         host_keys.prefer_known_kinds(transport, config)
+        # With any other cipher, paramiko compares each packet's MAC byte by byte in Python.
+        security = transport.get_security_options()
+        security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
         try:
             transport.start_client()
             key = transport.get_remote_server_key()
