@@ -160,7 +160,8 @@ def measure(hosts: list[Host], cluster: Cluster) -> Figures:
             Sheet("pinned", "Exclusive and isolated CPUs", _HOLDING_COLUMNS, list(_holdings(supplies))),
             Sheet(
                 "namespaces",
-                "CPUs by namespace. A kube-state-metrics DASHBOARD also counts FINISHED pods, which hold nothing",
+                "CPUs by namespace. A kube-state-metrics DASHBOARD also counts FINISHED pods, which hold nothing, "
+                "and leaves out init containers and overhead",
                 _NAMESPACE_COLUMNS,
                 list(_namespaces(hosts, cluster)),
             ),

@@ -67,6 +67,8 @@ def client_lister(kubeconfig: str | None, context: str | None, timeout: float = 
     path = kubeconfig or os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")
     if not kubeconfig and "KUBECONFIG" not in os.environ and not os.path.exists(path):
         path = ADMIN_KUBECONFIG
+    if not any(os.access(os.path.expanduser(each), os.R_OK) for each in path.split(os.pathsep)):
+        raise UsageError(f"the kubeconfig {path} is missing or unreadable; give --kubeconfig FILE or --via CONTROLLER")
     settings = client.Configuration()
     try:
         config.load_kube_config(path, context, settings, persist_config=False)

@@ -26,6 +26,7 @@ BUG = FIXTURES / "founding-bug/paste.txt"
         (["--demo", "--selector", "a=b"], "--cluster"),
         (["--hosts-file", "absent"], "cannot read the hosts file"),
         (["--demo", "--kubeconfig", "bug.txt"], "cannot use the kubeconfig"),
+        (["--cluster", "--kubeconfig", "absent"], "absent is missing or unreadable"),
     ],
 )
 def test_wrong_usage_exits_2_with_one_line(tmp_path, arguments, cause):
