@@ -41,7 +41,9 @@ class System:
             eventually(lambda: result.done() or (self.controller / "applying").exists())
             if rollout:
                 rollout()
-            (self.controller / "statuses").write_text("\n".join(statuses) + "\n")
+            # The stand-in is polling, and must never see the file half written.
+            (self.controller / "next").write_text("\n".join(statuses) + "\n")
+            (self.controller / "next").replace(self.controller / "statuses")
             return result.result()
 
 
