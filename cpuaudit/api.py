@@ -72,8 +72,7 @@ def compare(
     before: Report | None, after: Report, *, namespaces: Iterable[str] = (), fail_on: FailOn = "warning"
 ) -> Report:
     """As `cpuaudit check --baseline`: new findings fail, and so does any finding in `namespaces`."""
-    names = [namespaces] if isinstance(namespaces, str) else list(namespaces)
-    scope = Scope(", ".join(names) or None, set(names))
+    scope = Scope([namespaces] if isinstance(namespaces, str) else list(namespaces))
     after = replace(after, problems=[*after.problems, *scope.shortfalls(after, [])])
     return baseline.compare(before, after, fail_on, scope.covers)
 

@@ -174,7 +174,7 @@ def _container(node: Node, container: Container) -> ContainerResult:
         assigned=value_of(container.assigned),
         cgroup=value_of(container.cgroup),
         affinity=value_of(container.affinity),
-        cpus=CpuSet.union(mask.value for mask, _ in container.threads) or value_of(node.cpus_of(container)),
+        cpus=node.runs_on(container),
         pool=container.pool,
         qos=container.qos,
         shares=container.shares,

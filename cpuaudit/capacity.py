@@ -109,8 +109,7 @@ class _Supply:
         return not self.closed_because and has_millicores and is_aligned and has_cpus
 
     def areas(self) -> Iterator[tuple[Row, CpuSet]]:
-        everything = CpuSet.union((self.host.cpus.online, *self.host.pools().values()))
-        yield {"node": self.host.label, "numa": "all"}, everything
+        yield {"node": self.host.label, "numa": "all"}, self.host.known_cpus
         for numa in self.host.numa:
             yield {"node": self.host.label, "numa": str(numa.id)}, numa.cpus
 

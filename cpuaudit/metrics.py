@@ -29,9 +29,7 @@ class Gauge(NamedTuple):
 
 def gauges(host: Host) -> Iterator[Gauge]:
     yield Gauge("health", (), not host.evidence_lost)
-    findings = Counter(
-        ("waived" if each.waiver else each.severity, each.rule) for each in host.findings if each.present
-    )
+    findings = Counter((each.standing, each.rule) for each in host.findings if each.present)
     # After a failed read a finding is still true, but a zero would be a guess.
     checked = [] if host.evidence_lost else RULES.keys() - {skipped.rule for skipped in host.skipped}
     findings.update({(RULES[rule].severity, rule): 0 for rule in checked})

@@ -88,6 +88,10 @@ class Finding:
         """False for a finding that only the baseline has."""
         return self.change not in ("fixed", "unchecked")
 
+    @property
+    def standing(self) -> str:
+        return "waived" if self.waiver else self.severity
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -145,6 +149,10 @@ class Host:
     def _is_on_platform(self, container: ContainerResult) -> bool:
         platform = self.cpus.platform or NO_CPUS
         return bool((container.assigned or NO_CPUS) & platform) or (container.cpus or NO_CPUS).confined_to(platform)
+
+    @property
+    def known_cpus(self) -> CpuSet:
+        return CpuSet.union((self.cpus.online, *self.pools().values()))
 
     def pools(self) -> dict[Pool, CpuSet]:
         cpus = self.cpus

@@ -34,7 +34,7 @@ class Gate:
     def __init__(self, scanner: Scanner, rollout: Rollout) -> None:
         self._scanner, self._rollout, self._say = scanner, rollout, scanner.progress.say
         self._controller = Controller(scanner.control_shell, scanner.request.root or "/")
-        self._scope = Scope(rollout.app or ", ".join(rollout.namespaces) or None, set(rollout.namespaces))
+        self._scope = Scope(rollout.namespaces, rollout.app)
         self._old_pods: set[str | None] | None = None
         self._api_problem: str | None = None
         self._has_api = False

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
 
 from cpuaudit.model import Pod
 from cpuaudit.result import ContainerResult, Host, Report
@@ -12,12 +11,12 @@ from cpuaudit.text import count, listing
 _SHARED_NAMESPACE = "kube-system"
 
 
-@dataclass
 class Scope:
-    title: str | None = None  # None: the whole system, whose old findings do not fail
-    namespaces: set[str] = field(default_factory=set)
-    # Many applications share kube-system. There, one's workloads are known by its charts' names, or by being new.
-    shared_names: set[str] = field(default_factory=set)
+    def __init__(self, namespaces: Sequence[str], app: str | None = None) -> None:
+        self.title = app or ", ".join(namespaces) or None  # None: the whole system, whose old findings do not fail
+        self.namespaces = set(namespaces)
+        # Many applications share kube-system. There, one's workloads are known by its charts' names, or by being new.
+        self.shared_names: set[str] = set()
 
     def add_charts(self, app: str, charts: dict[str, list[str]]) -> None:
         for chart, namespaces in charts.items():

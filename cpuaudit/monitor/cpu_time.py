@@ -24,7 +24,7 @@ class Account(NamedTuple):
 
 def place_of(node: Node, container: Container) -> str:
     """Time in a set that spans both kinds of CPU cannot be split, so it is called mixed."""
-    cpus = CpuSet.union(mask.value for mask, _ in container.threads) or value_of(node.cpus_of(container)) or NO_CPUS
+    cpus = node.runs_on(container) or NO_CPUS
     platform = value_of(node.platform) or NO_CPUS
     if cpus.confined_to(platform):
         return _ON_PLATFORM[container.role]

@@ -241,6 +241,10 @@ class Node:
         pool = self.pool if container.pool == "shared" else None
         return container.cgroup or container.assigned or container.runtime or pool
 
+    def runs_on(self, container: Container) -> CpuSet | None:
+        """Its threads' masks, or where there are none, what it is allowed."""
+        return CpuSet.union(mask.value for mask, _ in container.threads) or value_of(self.cpus_of(container))
+
     @cached_property
     def running(self) -> list[Container]:
         return [container for container in self.containers if container.state == "running"]

@@ -37,7 +37,12 @@ class CpusetTable:
     pools: dict[str, Fact[CpuSet]] = field(default_factory=dict)
 
 
-def is_part(line: str) -> bool:
+def keep_table(text: str) -> str:
+    """Other lines are blanked, so that the table's keep their numbers."""
+    return "\n".join(line if _is_part(line) else "" for line in text.split("\n"))
+
+
+def _is_part(line: str) -> bool:
     return line.lstrip().startswith(("|", "+-")) or "cpumanager_policy=" in line
 
 

@@ -110,7 +110,7 @@ def judged_of(hosts: list[Host]) -> str:
 
 
 def tally(findings: Iterable[Finding]) -> str:
-    counts = Counter("waived" if each.waiver else each.severity for each in findings if each.present)
+    counts = Counter(each.standing for each in findings if each.present)
     parts = [
         count(counts[name], name) if name in ("error", "warning") else f"{counts[name]} {name}"
         for name in (*SEVERITIES, "waived")
@@ -237,5 +237,5 @@ class Verdicts:
 
     def word(self, container: ContainerResult) -> str:
         for worst in self.findings(container)[:1]:
-            return "waived" if worst.waiver else worst.severity
+            return worst.standing
         return "ok" if id(container) in self._judged else "not judged"

@@ -156,8 +156,7 @@ def _containers(page: Page, host: Host) -> None:
 
 
 def _pools(page: Page, host: Host) -> None:
-    pools = host.pools()
-    everything = CpuSet.union((host.cpus.online, *pools.values()))
+    pools, everything = host.pools(), host.known_cpus
     if not everything:
         return
     page.heading(f"CPU pools on {host.label}")

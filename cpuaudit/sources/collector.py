@@ -71,10 +71,6 @@ class Collector:
     def is_from_collect(self) -> bool:
         return bool(self._sections) or any(path.startswith("/sos_") for files in self.files.values() for path in files)
 
-    @property
-    def is_empty(self) -> bool:
-        return not (any(self.files.values()) or self._sections or self._missing)
-
     def fill(self, capture: Capture) -> Capture:
         for want, files in self.files.items():
             if want.reread:

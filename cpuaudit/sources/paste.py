@@ -194,7 +194,7 @@ def _distrust_last_line(text: Text, lines: list[str]) -> None:
 def _others(name: str, lines: list[str]) -> Iterator[tuple[Kind, Item]]:
     whole = "\n".join(lines)
     if "pod.name" in whole and "container.id" in whole:
-        yield (Kind.KUBE_CPUSETS, Item(name, "\n".join(line if kube_cpusets.is_part(line) else "" for line in lines)))
+        yield Kind.KUBE_CPUSETS, Item(name, kube_cpusets.keep_table(whole))
     if settings := platform.keep_settings(whole):
         yield Kind.PLATFORM, Item(name, settings)
     if ".log" in whole:

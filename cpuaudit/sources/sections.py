@@ -40,8 +40,7 @@ def _objects(text: str) -> Iterator[kube.Json]:
 
 
 def _table(text: str) -> str:
-    kept = [line if kube_cpusets.is_part(line) else "" for line in text.split("\n")]
-    return "\n".join(kept) if "pod.name" in text else ""
+    return kube_cpusets.keep_table(text) if "pod.name" in text else ""
 
 
 # By a part of the command: what its output is, and what is kept of it. No other section is ever held.

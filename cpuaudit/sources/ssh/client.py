@@ -20,14 +20,13 @@ from cpuaudit.sources.address import Address, SshOptions
 from cpuaudit.sources.deadline import Deadline
 from cpuaudit.sources.ssh import host_keys
 from cpuaudit.sources.ssh.config import HostConfig, resolve
-from cpuaudit.sources.ssh.connection import Connection
+from cpuaudit.sources.ssh.connection import LOST, Connection
 from cpuaudit.sources.ssh.login import Credentials
 from cpuaudit.sources.ssh.terminal import Terminal
 
 logging.getLogger("paramiko").addHandler(logging.NullHandler())  # it would print tracebacks
 logging.getLogger("paramiko").propagate = False
 
-LOST = (paramiko.SSHException, EOFError, OSError)
 _MOST_HOPS = 8
 _KEEPALIVE_SECONDS = 30
 

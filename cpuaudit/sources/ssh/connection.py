@@ -12,6 +12,7 @@ import paramiko
 from cpuaudit.errors import Unreachable
 from cpuaudit.sources.deadline import Deadline
 
+LOST = (paramiko.SSHException, EOFError, OSError)
 _CONNECT_FAILED = 2  # RFC 4254: forwarding is allowed, but the far end did not answer
 _RETRY_SECONDS = 0.05
 _MOST_IDLE_RETRIES = 20
@@ -28,9 +29,6 @@ class Connection:
     @property
     def is_alive(self) -> bool:
         return self._transport.is_active()
-
-    def close(self) -> None:
-        self._transport.close()
 
     def session(self, command: str, deadline: Deadline) -> paramiko.Channel:
         with deadline.paused():

@@ -16,7 +16,7 @@ from cpuaudit.errors import AuditError
 from cpuaudit.sources import limits
 from cpuaudit.sources.deadline import Deadline
 from cpuaudit.sources.shell import LOW_PRIORITY, Output
-from cpuaudit.sources.ssh.connection import Connection
+from cpuaudit.sources.ssh.connection import LOST, Connection
 from cpuaudit.sources.ssh.terminal import Password
 
 _MOST_STDERR = 16 * limits.MIB
@@ -34,7 +34,7 @@ class RemoteShell:
         self.stdout, self.stderr = bytearray(), bytearray()
 
     def close(self) -> None:
-        with suppress(paramiko.SSHException, EOFError, OSError):
+        with suppress(*LOST):
             self._channel.close()
 
     def send(self, text: str) -> None:
@@ -177,7 +177,7 @@ class ControllerShell:
                     return shell.run(script, gently=gently)
                 finally:
                     shell.close()
-            except (AuditError, paramiko.SSHException, EOFError, OSError) as error:
+            except (AuditError, *LOST) as error:
                 cause = (
                     f"it did not end within {deadline.seconds:g} s"
                     if deadline.expired
