@@ -85,6 +85,8 @@ def gaps(node: Node) -> Iterator[Gap]:
         yield Gap("under policy none only the threads' masks show where containers run; scan the host itself")
     elif lacking := unmasked(node):
         yield Gap(f"no thread masks were read for {listing(map(str, lacking))}")
+    elif not node.state and (unseen := [each for each in node.running if not node.runs_on(each)]):
+        yield Gap(f"nothing shows the CPUs of {listing(map(str, unseen))}; add /var/lib/kubelet/cpu_manager_state")
     if node.platform and node.pool and node.pool.value.confined_to(node.platform.value) and not node.census.complete:
         yield Gap(
             "the shared pool holds only platform CPUs, and the containers in it are unknown; scan the host itself"

@@ -229,3 +229,11 @@ def test_runc_on_its_way_into_a_container_is_not_the_workload(audit):
     status = "Name:\trunc:[2:INIT]\nCpus_allowed_list:\t0-1\n"
     host.files = {"proc/9000/cgroup": f"5:cpuset:{cgroup}\n", "proc/9000/status": status}
     assert problems(audit(host).host) == []
+
+
+def test_cgroups_that_give_no_cpus_account_for_nothing(audit):
+    host = healthy()
+    host.files = dict.fromkeys(p for p in host.contents() if p == STATE or p.startswith("proc/") or "effective" in p)
+    result = audit(host)
+    assert (result.status, result.host["status"]) == (3, "partial")
+    assert "nothing shows the CPUs of" in result.stderr and "shop/web" in result.stderr
