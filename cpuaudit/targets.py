@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cpuaudit.audit import Judgement
-from cpuaudit.capture import Capture, Kind
+from cpuaudit.capture import Capture, Item, Kind, Missing
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.request import Request
 from cpuaudit.sources import archive, limits, paste, streams
@@ -139,17 +139,34 @@ def _read_folder(path: str, surveyor: Surveyor) -> list[Judgement]:
 
 
 def _captures_under(source: str, folder: str, trail: str, surveyor: Surveyor) -> Iterator[Capture]:
-    entries = {entry.name: entry for entry in sorted(Path(folder).iterdir()) if not entry.is_symlink()}
-    if entries.keys() & {"etc", "var", "proc", "sys"}:
+    entries = sorted(Path(folder).iterdir())  # a folder comes before the archive that it was unpacked from
+    if any(entry.name in ("etc", "var", "proc", "sys") and not entry.is_symlink() for entry in entries):
         yield surveyor.survey(LocalReader(folder), archive.blank_capture(source, trail, "folder")).node.capture
         return
-    for name, entry in entries.items():
-        was_unpacked = name.partition(".t")[0] in entries
-        if entry.is_dir() and trail.count("/") <= 2 * limits.ARCHIVE_DEPTH and name != "report_analysis":
-            yield from _captures_under(source, str(entry), f"{trail}/{name}", surveyor)
-        elif entry.is_file() and archive.is_nested_archive(name) and not was_unpacked:
-            with entry.open("rb") as stream:
-                yield from archive.ArchiveReader(source, surveyor.wants_rotated_logs).read(stream, f"{trail}/{name}", 2)
+    read: set[str] = set()
+    for entry in entries:
+        unpacked = archive.unpacked_name(entry.name)
+        if unpacked not in read and (captures := _captures_in(source, entry, trail, surveyor)):
+            read.add(unpacked)
+            yield from captures
+    for entry in entries:
+        host = archive.collected_host(entry.name)
+        if host and archive.unpacked_name(entry.name) not in read:
+            lost = archive.blank_capture(source, f"{trail}/{entry.name}", "folder")
+            lost.add(Kind.HOSTNAME, Item(entry.name, host))
+            lost.missing.append(Missing(None, f"{entry.name} is a link, or holds no host's files; unpack it again"))
+            yield lost
+
+
+def _captures_in(source: str, entry: Path, trail: str, surveyor: Surveyor) -> list[Capture]:
+    if entry.is_symlink():
+        return []
+    if entry.is_dir() and trail.count("/") <= 2 * limits.ARCHIVE_DEPTH and entry.name != "report_analysis":
+        return list(_captures_under(source, str(entry), f"{trail}/{entry.name}", surveyor))
+    if entry.is_file() and archive.is_nested_archive(entry.name):
+        with entry.open("rb") as stream:
+            return archive.ArchiveReader(source, surveyor.wants_rotated_logs).read(stream, f"{trail}/{entry.name}", 2)
+    return []
 
 
 def _judged(captures: list[Capture], surveyor: Surveyor) -> list[Judgement]:

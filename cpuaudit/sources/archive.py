@@ -22,13 +22,24 @@ TOP_FOLDERS = ("etc", "var", "proc", "sys", "run", "opt", "usr", "sos_commands")
 _WANTS = (*wanted.SAMPLE, wanted.LOGS, *wanted.COLLECTED, wanted.ROTATED_LOGS)
 _TOP_FOLDER = re.compile(f"(?=/(?:{'|'.join(TOP_FOLDERS)})/)")
 _STAMPED = re.compile(r"([^/]+)_(\d{8}\.\d{6})(?=[/.]|$)")
-_NESTED = re.compile(r"(?:^|/)(?!report_)[^/]+\.(?:tar|tgz|tar\.gz|tar\.xz|txz)$")
+_SUFFIX = r"\.(?:tar|tgz|tar\.gz|tar\.xz|txz)$"
+_NESTED = re.compile(rf"(?:^|/)(?!report_)[^/]+{_SUFFIX}")
 _MOST_DEFERRED = 48 * limits.MIB
 _EXTENSION_HEADERS = (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK, tarfile.XHDTYPE, tarfile.XGLTYPE)
 
 
 def is_nested_archive(name: str) -> bool:
     return bool(_NESTED.search(name)) and "/var/" not in name and "/etc/" not in name
+
+
+def unpacked_name(name: str) -> str:
+    return re.sub(_SUFFIX, "", name)
+
+
+def collected_host(name: str) -> str | None:
+    """The host whose folder or archive this is, if `collect` named it."""
+    match = _STAMPED.fullmatch(unpacked_name(name))
+    return match[1] if match else None
 
 
 def blank_capture(source: str, trail: str, method: str) -> Capture:

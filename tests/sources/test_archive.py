@@ -165,3 +165,22 @@ def test_a_capture_holds_no_secret_and_scans_the_same(tmp_path, source):
     assert SECRET.encode() not in gzip.decompress((tmp_path / "saved.tar.gz").read_bytes())
     saved, direct = (scan(path).json["hosts"] for path in (tmp_path / "saved.tar.gz", target))
     assert list(map(essence, saved)) == list(map(essence, direct))
+
+
+@pytest.mark.parametrize("loss", ["empty", "link", "linked archive"])
+def test_a_host_that_an_unpacked_bundle_has_lost_is_not_forgotten(tmp_path, loss):
+    CONTROLLER.write(tmp_path / f"bundle/controller-0_{STAMP}")
+    lost = tmp_path / f"bundle/worker-0_{STAMP}{'.tgz' if loss == 'linked archive' else ''}"
+    lost.mkdir() if loss == "empty" else lost.symlink_to(WORKER.write(tmp_path / "outside"))
+    result = scan(tmp_path / "bundle")
+    assert (result.status, result.hosts["worker-0"]["status"]) == (3, "failed")
+    assert lost.name in result.stderr
+
+
+@pytest.mark.parametrize("is_unpacked", [False, True])
+def test_an_archive_is_read_unless_its_folder_holds_the_host(tmp_path, is_unpacked):
+    folder = tmp_path / f"worker-0.telco_{STAMP}"
+    WORKER.write(folder) if is_unpacked else folder.mkdir()
+    packed = tar({f"w/{path}": text for path, text in SYSTEM["worker-0"].items()}, "w:gz")
+    (tmp_path / f"{folder.name}.tgz").write_bytes(packed)
+    assert [problems(host) for host in scan(tmp_path).json["hosts"]] == [FOUND]
