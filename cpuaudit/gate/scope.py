@@ -15,6 +15,7 @@ class Scope:
     def __init__(self, namespaces: Sequence[str], app: str | None = None) -> None:
         self.title = app or ", ".join(namespaces) or None  # None: the whole system, whose old findings do not fail
         self.namespaces = set(namespaces)
+        self._named = namespaces  # a chart's namespace may be empty, but one that the user named may be misspelt
         # Many applications share kube-system. There, one's workloads are known by its charts' names, or by being new.
         self.shared_names: set[str] = set()
 
@@ -43,8 +44,11 @@ class Scope:
         ]
 
     def shortfalls(self, report: Report, pods: list[Pod]) -> Iterator[str]:
-        if not self._judged(report):
+        judged = {container.namespace for _, container in self._judged(report)}
+        if not judged:
             yield f"no container{self._whose} was judged on the scanned hosts, so nothing is proved"
+        elif empty := [name for name in self._named if name not in judged]:
+            yield f"no container of {listing(empty)} was judged on the scanned hosts; check the name"
         scanned = [host for host in report.hosts if host.status != "failed"]
         names = {name for host in scanned for name in (host.node_name, host.name)}
         running = [

@@ -133,3 +133,9 @@ def test_the_runs_api_serves_a_baseline_that_has_none(tmp_path):
     pods.write_text(json.dumps(host.objects()))
     result = cpuaudit("check", root, "--baseline", root, "--kube-json", pods, "-f", "json")
     assert changes(result) == (0, [("unchanged", False)])
+
+
+def test_one_namespace_does_not_vouch_for_a_misspelt_one(check):
+    result = check([misplaced()], [misplaced()], "--namespace", "shop", "--namespace", "moniter")
+    assert result.status == 3 and "no container of moniter" in result.stderr
+    assert check([healthy()], [healthy()], "--namespace", "shop", "--namespace", "telco").status == 0
