@@ -39,7 +39,7 @@ class _PolicyReader:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
             raise UsageError(f"{self._path}, line {line}: not valid YAML: {error.problem}") from None
         except (yaml.YAMLError, RecursionError):
-            raise UsageError(f"{self._path}: not YAML text; see docs/policy.md for the format") from None
+            raise UsageError(f"{self._path}: not YAML text; see docs/results.md for the format") from None
         top = self._mapping(root, _KEYS)
         if "version" in top and self._word(top["version"]) != VERSION:
             raise self._error(top["version"], f"this cpuaudit reads version {VERSION} only; upgrade it")
