@@ -6,6 +6,7 @@ import tarfile
 import pytest
 from hypothesis import settings
 
+import cpuaudit
 from tests.support.apiserver import ApiServer
 from tests.support.command import scan
 from tests.support.sshd import Sshd
@@ -80,5 +81,20 @@ def audit(tmp_path):
     def run(host, *arguments, api=True):
         (tmp_path / "api.json").write_text(json.dumps(host.objects()))
         return scan(host.write(tmp_path / "host"), *(("--kube-json", tmp_path / "api.json") if api else ()), *arguments)
+
+    return run
+
+
+@pytest.fixture
+def judge(tmp_path):
+    """Scans the described hosts of one cluster, in this process. `objects` replaces what its API lists."""
+
+    def run(*hosts, api=True, objects=None, policy=None, **options):
+        items = objects or [each for host in hosts for each in host.objects()["items"]]
+        (tmp_path / "api.json").write_text(json.dumps({"kind": "List", "items": items}))
+        (tmp_path / "policy.yaml").write_text(policy or "")
+        roots = [host.write(tmp_path / host.name) for host in hosts]
+        listings = [tmp_path / "api.json"] if api else []
+        return cpuaudit.scan(*roots, kube_json=listings, policy=tmp_path / "policy.yaml", **options)
 
     return run

@@ -149,7 +149,9 @@ def test_a_real_kube_cpusets_table_cut_after_any_line(real_node, tmp_path):
     lines = (real_node("stx10-kube-cpusets").parent / "kube-cpusets.txt").read_text().splitlines(keepends=True)
     for length in range(len(lines)):
         (tmp_path / "cut.txt").write_text("".join(lines[:length]))
-        assert cpuaudit.scan(tmp_path / "cut.txt").verdict != "pass", length
+        report = cpuaudit.scan(tmp_path / "cut.txt")
+        has_faulty_row = any("monitor" in line and "| platform" in line for line in lines[:length])
+        assert report.verdict == ("fail" if has_faulty_row else "incomplete"), length
 
 
 @pytest.mark.parametrize("twin", ["healthy", "faulty"])

@@ -239,5 +239,5 @@ def test_cgroups_that_give_no_cpus_account_for_nothing(audit):
     host.files = dict.fromkeys(p for p in host.contents() if p == STATE or p.startswith("proc/") or "effective" in p)
     result = audit(host)
     assert (result.status, result.host["status"]) == (3, "partial")
-    assert "state file is missing" in result.stderr
+    assert result.host["gaps"][0].startswith("kubelet's state file is missing")
     assert any("no cpuset was read for" in gap and "shop/web" in gap for gap in result.host["gaps"])

@@ -80,19 +80,21 @@ def test_a_host_is_judged_whatever_its_form(beside_a_good_host, form):
     assert (result.status, sorted(map(problems, result.json["hosts"]))) == (1, [[], FOUND])
 
 
+def statuses(result):
+    return {name.removesuffix(".7z"): host["status"] for name, host in result.hosts.items()}
+
+
 @pytest.mark.parametrize("form", UNREADABLE)
 def test_what_cannot_be_read_is_reported(beside_a_good_host, form):
     result = beside_a_good_host(UNREADABLE[form])
-    assert (result.status, sorted(host["status"] for host in result.json["hosts"])) == (3, ["audited", "failed"])
-    assert "bad" in result.stderr
+    assert (result.status, statuses(result)) == (3, {"good": "audited", "bad": "failed"})
 
 
 @pytest.mark.parametrize("folder", ["good", "good/home/sysadmin"])
 @pytest.mark.parametrize("form", [form for form in UNREADABLE if form != "a folder with no evidence"])
 def test_an_archive_that_cannot_be_read_is_reported_under_a_hosts_root_too(beside_a_good_host, form, folder):
     result = beside_a_good_host(under(folder, UNREADABLE[form]))
-    assert (result.status, sorted(host["status"] for host in result.json["hosts"])) == (3, ["audited", "failed"])
-    assert "bad" in result.stderr
+    assert (result.status, statuses(result)) == (3, {"good": "audited", "bad": "failed"})
 
 
 def test_a_hosts_own_damaged_files_are_not_hosts(beside_a_good_host):
@@ -115,12 +117,10 @@ def test_a_note_beside_the_hosts_is_not_a_host(beside_a_good_host):
 
 @pytest.mark.parametrize("form", [pasted, kube_cpusets])
 @pytest.mark.parametrize("order", [(GOOD, BAD), (BAD, GOOD)], ids=["good first", "bad first"])
-def test_two_hosts_in_one_paste_are_both_judged_or_refused(form, order):
+def test_two_hosts_in_one_paste_are_both_judged(form, order):
     result = scan("-", stdin="\n".join(map(form, order)).encode())
-    if result.status == 2:
-        assert "host" in result.stderr
-    else:
-        assert {name: problems(host) for name, host in result.hosts.items()} == {"good": [], "bad": FOUND}
+    assert result.status == 1
+    assert {name: problems(host) for name, host in result.hosts.items()} == {"good": [], "bad": FOUND}
 
 
 def test_a_state_file_alone_passes_and_says_how_little_that_proves(tmp_path):

@@ -84,7 +84,7 @@ def test_the_state_file_alone_proves_nothing():
     for arguments in ((), ("--platform-cpus", "0,2,4,6")):
         result = paste(STATE, *arguments)
         assert (result.status, result.host["findings"]) == (3, [])
-    assert "--platform-cpus" in paste(STATE).stderr
+    assert "the platform CPUs are unknown; give them with --platform-cpus" in paste(STATE).host["gaps"]
 
 
 @pytest.mark.parametrize("cut", ["0", "0,", "0,2", "0,2,4"])

@@ -96,9 +96,8 @@ def test_a_contradiction_never_passes(kind):
         return paste(f"{STATE_PASTE}{NAMES}{PROMPT}{CONTRADICTIONS[kind](cpus)}\n", "--platform-cpus", "0-1")
 
     agrees, differs = with_cpus("4-7"), with_cpus("2-9")
-    assert differs.status in (1, 3)
-    said = [*differs.host["gaps"], *(finding["message"] for finding in differs.host["findings"])]
-    assert any("2-9" in each for each in said), said
+    assert (differs.status, problems(differs.host)) == (3, [])
+    assert "2-9" in differs.host["gaps"][0]
     assert problems(agrees.host) == [] and not any("4-7" in gap for gap in agrees.host["gaps"])
 
 

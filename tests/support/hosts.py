@@ -7,7 +7,7 @@ import hashlib
 import json
 import shutil
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cpuaudit.model.cpuset import CpuSet
@@ -320,3 +320,9 @@ def misplaced(name="controller-0", suffix="j8kxj", **settings):
 def replica(pod, *arguments, **settings):
     """A container of a StatefulSet's pod. To the API, a pod with no owner is a workload of its own."""
     return Container(pod, *arguments, owner=f"StatefulSet/{pod.split('/')[1].rpartition('-')[0]}", **settings)
+
+
+def without(host, *prefixes):
+    """A copy of a host that lacks the files under these paths."""
+    lost = dict.fromkeys(path for path in host.contents() if path.startswith(prefixes))
+    return replace(host, files={**host.files, **lost})
