@@ -10,7 +10,7 @@ import time
 from bench import inputs
 from bench.timing import show
 from cpuaudit.monitor.monitor import Monitor
-from cpuaudit.sources.folder import Folder
+from cpuaudit.sources.host.folder import Folder
 from tests.support.hosts import Container, healthy
 
 _THREADS = """if True:

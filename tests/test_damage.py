@@ -17,7 +17,7 @@ import yaml
 
 import cpuaudit
 from cpuaudit.sources import evidence
-from cpuaudit.sources.folder import Folder
+from cpuaudit.sources.host.folder import Folder
 from tests.support.hosts import Host
 from tests.support.tools import FIXTURES
 

@@ -21,7 +21,7 @@ def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
     from cpuaudit.accounting import capacity
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.scanning.scanner import Scanner
-    from cpuaudit.sources.kube import RESOURCES
+    from cpuaudit.sources.api.listers import RESOURCES
 
     request = options.request(**given)
     output = Output(format_name, paths, request.input_files, options.FIGURE_FORMATS)

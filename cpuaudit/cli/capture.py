@@ -24,7 +24,7 @@ def command(path: str, **given: Any) -> None:
     from cpuaudit.model.capture import Capture, Method, Missing
     from cpuaudit.render.view.headline import cause_of
     from cpuaudit.scanning.scanner import Scanner, told_apart
-    from cpuaudit.sources import saved
+    from cpuaudit.sources.archive import saved
     from cpuaudit.text import count
 
     request = options.request(**given)

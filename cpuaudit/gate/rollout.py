@@ -16,7 +16,7 @@ from cpuaudit.parsers.kube import Cluster
 from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Outcome
 from cpuaudit.scanning.scanner import Scanner
-from cpuaudit.sources import kube
+from cpuaudit.sources.api import listers
 from cpuaudit.text import listing
 from cpuaudit.transports.kube_client import KubeClient
 
@@ -87,14 +87,14 @@ class Gate:
             clusters = list({id(each.cluster): each.cluster for each in outcomes if each.cluster}.values())
         if self._scope.has_shared_namespace:
             # Without the right to list workloads, the labels of their pods have to do.
-            for labelled in filter(None, (*clusters, self._fetch(tuple(kube.SHARED_WORKLOADS)))):
+            for labelled in filter(None, (*clusters, self._fetch(tuple(listers.SHARED_WORKLOADS)))):
                 self._scope.add_labelled(labelled)
         return [pod for each in clusters for pod in each.pods]
 
     def _fetch(self, resources: tuple[str, ...]) -> Cluster | None:
         cluster = self._scanner.fetch_cluster(resources)
         if cluster is None and self._scanner.is_live and os.environ.get("KUBECONFIG"):
-            return kube.fetch(kube.client_lister(KubeClient(None, None)), resources)
+            return listers.fetch(listers.client_lister(KubeClient(None, None)), resources)
         return cluster
 
     def _roll_out(self) -> None:

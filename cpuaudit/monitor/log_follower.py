@@ -14,7 +14,7 @@ from cpuaudit.model.containers import Container
 from cpuaudit.node.history import key_of
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.sources import evidence, logs
-from cpuaudit.sources.folder import Folder
+from cpuaudit.sources.host.folder import Folder
 
 _MOST_BYTES = 16 * limits.MIB  # of one read; a larger backlog is skipped
 _RECENT_LINES = 200  # kept in any case: their containers may be about to appear

@@ -10,7 +10,7 @@ from cpuaudit.parsers import cpu_stats
 from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.sources import evidence, sampling
 from cpuaudit.sources.cgroup_tree import Level
-from cpuaudit.sources.local import LocalReader
+from cpuaudit.sources.host.local import LocalReader
 
 _CPU_TIME = tuple(spec._replace(levels=(Level.CONTAINER,)) for spec in evidence.CPU_STATS)
 _WATCHED = [spec for spec in evidence.SAMPLE if spec.kind not in DETAIL_KINDS]

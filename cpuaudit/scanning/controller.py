@@ -6,7 +6,7 @@ import re
 from shlex import quote
 
 from cpuaudit.errors import AuditError
-from cpuaudit.sources import kube
+from cpuaudit.sources.api import kubectl
 from cpuaudit.transports.shell import Output, Shell
 
 _OPENRC = "/etc/platform/openrc"
@@ -23,8 +23,8 @@ class Controller:
         """Run a command in the environment that an operator's own shell would have. openrc is written for bash."""
         sourced = quote(f'. "$0" >&2\n{command}')
         lines = (
-            kube.controller_environment(self._root),
-            kube.first_readable(self._root, _OPENRC),
+            kubectl.controller_environment(self._root),
+            kubectl.first_readable(self._root, _OPENRC),
             f'[ -z "$found" ] || exec bash -c {sourced} "$found"',
             command,
         )

@@ -16,7 +16,7 @@ from cpuaudit.node import Node
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules.describe import describe, failed_host
 from cpuaudit.rules.engine import Judgement, judge
-from cpuaudit.sources import kube
+from cpuaudit.sources.api import listings
 from cpuaudit.sources.source import HostEvidence, Source
 
 log = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ class Auditor:
         own_cluster = cluster if self.keeps_api and cluster is not self.cluster else None
         if not self.takes_everything:
             return Outcome(host, cluster=own_cluster, inspection=inspection)
-        capture.items[Kind.API] = [kube.as_item(cluster, host.node_name)] if cluster else []
+        capture.items[Kind.API] = [listings.as_item(cluster, host.node_name)] if cluster else []
         return Outcome(host, capture, own_cluster)
 
     def _judge_in_passes(self, evidence: HostEvidence) -> Judgement:
@@ -121,7 +121,7 @@ class Auditor:
         return judge(capture, self.policy, self._cluster_of(capture))
 
     def _cluster_of(self, capture: Capture) -> Cluster | None:
-        return (self.cluster or kube.in_capture(capture)) if self.uses_api else None
+        return (self.cluster or listings.in_capture(capture)) if self.uses_api else None
 
 
 def _failed(capture: Capture, cause: str) -> Host:

@@ -23,8 +23,9 @@ from cpuaudit.scanning.passes import Auditor, Job, Outcome
 from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.scheduler import Progress, Task, run_tasks
 from cpuaudit.scanning.systems import System, SystemTask, node_addresses
-from cpuaudit.sources import files, kube
-from cpuaudit.sources.live import LiveSource
+from cpuaudit.sources.api import kubectl, listers, listings
+from cpuaudit.sources.archive import files
+from cpuaudit.sources.host.live import LiveSource
 from cpuaudit.sources.source import HostEvidence
 from cpuaudit.text import listing, unknown_name
 from cpuaudit.transports.address import Address, PasswordSource
@@ -111,21 +112,21 @@ class Scanner(ExitStack):
         return pods
 
     @cached_property
-    def _lister(self) -> kube.Lister | None:
+    def _lister(self) -> listers.Lister | None:
         request = self.request
         if request.ssh.via and not (request.kubeconfig or request.context):
-            return kube.kubectl_lister(self.control_shell, self._root, request.timeout)
+            return kubectl.kubectl_lister(self.control_shell, self._root, request.timeout)
         if request.kubeconfig or request.context or request.cluster or request.debug_pods:
-            return kube.client_lister(self._api, request.timeout)
+            return listers.client_lister(self._api, request.timeout)
         return None
 
-    def fetch_cluster(self, resources: tuple[str, ...] = kube.RESOURCES) -> Cluster | None:
+    def fetch_cluster(self, resources: tuple[str, ...] = listers.RESOURCES) -> Cluster | None:
         """Read the API. None if no API was named for the whole run. Each host may still have its own."""
         if not self._own_targets and not self._local:
             return None  # each system has an API of its own
         if self.request.kube_json:
-            return kube.from_files(self.request.kube_json)
-        return kube.fetch(self._lister, resources) if self._lister and not self.request.no_api else None
+            return listings.from_files(self.request.kube_json)
+        return listers.fetch(self._lister, resources) if self._lister and not self.request.no_api else None
 
     def scan(self) -> Report:
         return self.conclude(self.audit(self.fetch_cluster()))
@@ -145,7 +146,7 @@ class Scanner(ExitStack):
         *,
         everything: bool = False,
         keep_api: bool = False,
-        resources: tuple[str, ...] = kube.RESOURCES,
+        resources: tuple[str, ...] = listers.RESOURCES,
         inspect: Callable[[HostEvidence, Node], Any] | None = None,
     ) -> list[Outcome]:
         """Read and judge every target.

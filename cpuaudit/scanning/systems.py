@@ -14,8 +14,8 @@ from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Auditor, Job, Outcome
 from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.scheduler import Progress, run_tasks
-from cpuaudit.sources import kube
-from cpuaudit.sources.live import LiveSource
+from cpuaudit.sources.api import kubectl, listers
+from cpuaudit.sources.host.live import LiveSource
 from cpuaudit.transports.address import Address, PasswordSource
 from cpuaudit.transports.shell import Transport
 
@@ -71,8 +71,8 @@ class SystemTask:
         request, root = self.request, self.request.root or "/"
         shell = ControllerShell(client.controller, request.timeout, self.interrupted)
         controller = Controller(shell, root)
-        cluster = kube.fetch(
-            kube.kubectl_lister(shell, root, request.timeout), ("nodes",) if request.no_api else self.resources
+        cluster = listers.fetch(
+            kubectl.kubectl_lister(shell, root, request.timeout), ("nodes",) if request.no_api else self.resources
         )
         own_name = controller.own_name()
         addresses, unlisted = self._hosts_of(cluster, controller, own_name)

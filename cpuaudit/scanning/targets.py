@@ -9,7 +9,7 @@ from pathlib import Path
 
 from cpuaudit.errors import UsageError
 from cpuaudit.scanning.request import Request
-from cpuaudit.sources import streams
+from cpuaudit.sources.archive import streams
 from cpuaudit.text import decode
 from cpuaudit.transports.address import Address
 

@@ -5,7 +5,7 @@ import pytest
 from cpuaudit.monitor.cpu_time import Account
 from cpuaudit.monitor.log_follower import LogFollower
 from cpuaudit.monitor.monitor import Monitor
-from cpuaudit.sources.folder import Folder
+from cpuaudit.sources.host.folder import Folder
 from tests.support import kernel
 from tests.support.hosts import Container, Host, healthy, misplaced, replica
 

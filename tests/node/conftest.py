@@ -5,7 +5,7 @@ from cpuaudit.model.policy import Policy
 from cpuaudit.node import build_node
 from cpuaudit.parsers import kube
 from cpuaudit.sources import evidence, sampling
-from cpuaudit.sources.local import LocalReader
+from cpuaudit.sources.host.local import LocalReader
 
 
 @pytest.fixture

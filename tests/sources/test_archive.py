@@ -6,8 +6,8 @@ import tarfile
 import pytest
 
 from cpuaudit.model import limits
-from cpuaudit.sources import archive, streams
-from cpuaudit.sources.members import Budget
+from cpuaudit.sources.archive import reader, streams
+from cpuaudit.sources.archive.members import Budget
 from tests.support.bundles import STAMP, bundle, collected, info, tar
 from tests.support.command import cpuaudit, essence, problems, scan
 from tests.support.hosts import SECRET, STATE, Container, Host, healthy, misplaced
@@ -136,7 +136,7 @@ def test_limits(monkeypatch):
     assert "size limit" in scan("-", stdin=huge.tobuf(tarfile.GNU_FORMAT)).stderr
     monkeypatch.setattr(limits, "ARCHIVE_MEMBERS", 5)
     stream = streams.uncompressed(io.BytesIO(tar({str(n): "" for n in range(6)})))
-    assert "5 members" in archive.ArchiveReader("x", Budget("x")).read(stream).damage
+    assert "5 members" in reader.ArchiveReader("x", Budget("x")).read(stream).damage
 
 
 def test_no_link_leads_out_of_a_folder(tmp_path):

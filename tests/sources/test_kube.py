@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from cpuaudit.sources import kube
+from cpuaudit.sources.api import listers
 from cpuaudit.transports.kube_client import KubeClient
 from tests.support.command import cpuaudit, problems, scan
 from tests.support.hosts import Container, healthy
@@ -40,8 +40,8 @@ def test_the_client_and_saved_json_agree(api, root, tmp_path):
 
 
 def test_lists_are_paged(api, root, monkeypatch):
-    monkeypatch.setattr(kube, "_PAGE", 1)
-    assert len(kube.fetch(kube.client_lister(KubeClient(str(api.kubeconfig), None))).pods) == 4
+    monkeypatch.setattr(listers, "_PAGE", 1)
+    assert len(listers.fetch(listers.client_lister(KubeClient(str(api.kubeconfig), None))).pods) == 4
 
 
 def test_a_path_prefix_is_kept(api, root):

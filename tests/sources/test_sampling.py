@@ -6,9 +6,10 @@ import threading
 from cpuaudit.model.capture import Capture, Kind, Method
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.parsers import processes
-from cpuaudit.sources import evidence, live_processes, sampling
-from cpuaudit.sources.local import LocalReader
-from cpuaudit.sources.remote import RemoteReader
+from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.host import live_processes
+from cpuaudit.sources.host.local import LocalReader
+from cpuaudit.sources.host.remote import RemoteReader
 from cpuaudit.transports.local import LocalShell
 from tests.support.hosts import STATE, healthy, misplaced
 

@@ -17,8 +17,8 @@ from cpuaudit.parsers import cgroups
 from cpuaudit.sources import cgroup_tree, evidence
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
 from cpuaudit.sources.evidence import EvidenceSpec, How, glob_regex
-from cpuaudit.sources.folder import Folder
-from cpuaudit.sources.live_processes import LiveProcesses
+from cpuaudit.sources.host.folder import Folder
+from cpuaudit.sources.host.live_processes import LiveProcesses
 
 # A file that is absent, or whose process or cgroup went away during the read, is no error.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH, errno.ENODEV, errno.EOPNOTSUPP)

@@ -14,7 +14,7 @@ from cpuaudit.parsers import processes
 from cpuaudit.parsers.cgroups import place_of
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
 from cpuaudit.sources.evidence import EvidenceSpec
-from cpuaudit.sources.folder import Folder
+from cpuaudit.sources.host.folder import Folder
 from cpuaudit.sources.kernel import KUBELET_NAMES
 
 _KUBELET = re.compile(KUBELET_NAMES)

@@ -16,15 +16,16 @@ from typing import IO, Any
 from cpuaudit.errors import AuditError
 from cpuaudit.model import identity, limits
 from cpuaudit.model.capture import Capture, Kind, Method, Missing
-from cpuaudit.sources import evidence, must_gather, sampling, saved, streams
+from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.archive import saved, streams
+from cpuaudit.sources.archive.members import Budget, Member, Slice, members_of, tar_index
+from cpuaudit.sources.archive.tree import NAMESPACES, SYSTEM_FOLDERS, Tree, is_passed_over, is_unwanted
 from cpuaudit.sources.collector import Collector
 from cpuaudit.sources.evidence import EvidenceSpec, How
-from cpuaudit.sources.members import Budget, Member, Slice, members_of, tar_index
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.sources.tree import SYSTEM_FOLDERS, Tree, is_passed_over
 
 _SPECS = (*evidence.SAMPLE, evidence.LOGS, *evidence.COLLECTED, *evidence.TOTALS, evidence.ROTATED_LOGS)
-_SYSTEM_FOLDER = re.compile(f"(?<!/{must_gather.NAMESPACES})(?=/(?:{'|'.join(SYSTEM_FOLDERS)})/)")
+_SYSTEM_FOLDER = re.compile(f"(?<!/{NAMESPACES})(?=/(?:{'|'.join(SYSTEM_FOLDERS)})/)")
 # Kubelet's flags can put these anywhere, and the flags may come later in the archive.
 _MOVABLE = re.compile(r"/cpu_manager_state$|kube.*\.(?:ya?ml|conf|json)$")
 _MOST_MOVABLE_BYTES = 4 * limits.MIB
@@ -193,7 +194,7 @@ class ArchiveReader:
             if identity.is_named_like_an_archive(name):
                 # Not add_unreadable(): this is reported only if `folder` turns out to be no host's root.
                 folder.unreadable[name.rpartition("/")[2]] = f"{name[1:]} is under a system folder; unpack it first"
-            elif member.content and root not in self._hosts and not must_gather.is_unwanted(name):
+            elif member.content and root not in self._hosts and not is_unwanted(name):
                 self._skipped[name.rpartition("/")[0]] = root
         elif member.is_folder:
             self._tree.at(name)

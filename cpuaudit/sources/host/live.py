@@ -13,8 +13,10 @@ from datetime import datetime, timezone
 from cpuaudit.model import identity
 from cpuaudit.model.capture import Capture, Kind, Method, Missing
 from cpuaudit.parsers import kubelet_config
-from cpuaudit.sources import evidence, kube, remote, sampling
-from cpuaudit.sources.local import LocalReader
+from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.api import kubectl, listings
+from cpuaudit.sources.host import remote
+from cpuaudit.sources.host.local import LocalReader
 from cpuaudit.sources.source import CounterSamples, HostEvidence
 from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.shell import Session, Transport
@@ -101,8 +103,8 @@ class LiveHost(HostEvidence):
         name = flags.get("hostname-override") or next((item.text for item in capture.of(Kind.HOSTNAME)), None)
         if not name:
             return
-        cluster = kube.from_host(
+        cluster = kubectl.from_host(
             self._shell, self._source.root, name, flags.get("kubeconfig"), self._deadline.remaining
         )
         if cluster:
-            capture.add(Kind.API, kube.as_item(cluster, name.lower()))
+            capture.add(Kind.API, listings.as_item(cluster, name.lower()))

@@ -14,11 +14,13 @@ from typing import Any
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model.capture import Capture, Kind, Method, Missing
-from cpuaudit.sources import archive, evidence, must_gather, paste, sampling, streams, tree
-from cpuaudit.sources.local import LocalReader
-from cpuaudit.sources.members import Budget, Slice
+from cpuaudit.sources import evidence, paste, sampling
+from cpuaudit.sources.archive import hosts, reader, streams, tree
+from cpuaudit.sources.archive.hosts import Place
+from cpuaudit.sources.archive.members import Budget, Slice
+from cpuaudit.sources.archive.tree import Tree
+from cpuaudit.sources.host.local import LocalReader
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.sources.tree import Place, Tree
 
 _DEEPEST_FOLDER = 16
 _Read = Callable[[], list[HostEvidence]]
@@ -35,13 +37,13 @@ class FileSource:
     @contextmanager
     def open(self) -> Iterator[list[HostEvidence]]:
         if len(self.reads) == 1:
-            hosts = self.reads[0]()
+            read_hosts = self.reads[0]()
         else:
             # Threads are enough here: the time goes into decompression, which runs outside the interpreter's lock.
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                hosts = [host for found in pool.map(lambda read: read(), self.reads) for host in found]
-        _share_listings([host.capture for host in hosts])
-        yield hosts
+                read_hosts = [host for found in pool.map(lambda read: read(), self.reads) for host in found]
+        _share_listings([host.capture for host in read_hosts])
+        yield read_hosts
 
 
 class FolderHost(HostEvidence):
@@ -62,7 +64,7 @@ class FolderHost(HostEvidence):
 
 def demo_source() -> FileSource:
     def read() -> list[HostEvidence]:
-        with (Path(__file__).parents[1] / "data/demo.tar.gz").open("rb") as file:
+        with (Path(__file__).parents[2] / "data/demo.tar.gz").open("rb") as file:
             return _read_archive("the demo capture", streams.uncompressed(file))
 
     return FileSource("the demo capture", [read])
@@ -97,20 +99,20 @@ def file_sources(paths: list[str], cleanup: ExitStack) -> Iterator[FileSource]:
 
 def _archive_sources(path: str, stream: Any) -> Iterator[FileSource]:
     part, budget = Slice(path, 0, os.path.getsize(path)), Budget(path)
-    if indexed := archive.index(path, part, stream, budget):
+    if indexed := reader.index(path, part, stream, budget):
         yield from _sources_in(indexed, path)
     else:
         yield FileSource(
             path,
-            [partial(tree.read_all, partial(archive.read_slice, path, part, budget), Place(path))],
+            [partial(hosts.read_all, partial(reader.read_slice, path, part, budget), Place(path))],
             is_on_disk=True,
         )
 
 
 def _sources_in(found: Tree, target: str) -> Iterator[FileSource]:
     bundles: dict[tuple[str, ...], list[_Read]] = {}
-    for reader in tree.readers(found, Place(target)):
-        bundles.setdefault(reader.place.bundle, []).append(reader.read)
+    for part in hosts.readers(found, Place(target)):
+        bundles.setdefault(part.place.bundle, []).append(part.read)
     return (FileSource(target, reads, is_on_disk=True) for reads in bundles.values())
 
 
@@ -125,7 +127,7 @@ def _folder_tree(folder: str, depth: int = 0) -> Tree:
     except OSError as error:
         return Tree(damage=str(streams.cannot_read(folder, error)))
     has_root_folder = any(entry.name in tree.ROOT_FOLDERS and entry.is_dir(follow_symlinks=False) for entry in entries)
-    if has_root_folder and os.path.basename(folder) != must_gather.NAMESPACES:
+    if has_root_folder and os.path.basename(folder) != tree.NAMESPACES:
         found.host = partial(FolderHost, folder)
         entries = [entry for entry in entries if entry.name not in tree.SYSTEM_FOLDERS]
     for entry in entries:
@@ -133,7 +135,7 @@ def _folder_tree(folder: str, depth: int = 0) -> Tree:
             found.folders[entry.name] = _folder_tree(entry.path, depth + 1)
         elif entry.is_file(follow_symlinks=False):
             part = Slice(entry.path, 0, entry.stat().st_size)
-            archive.add_file(found, entry.name, entry.path, part, Budget(entry.path))
+            reader.add_file(found, entry.name, entry.path, part, Budget(entry.path))
         elif entry.is_symlink():
             found.add_unreadable(entry.name, f"{entry.path} is a link, which is not followed; scan what it points to")
         else:
@@ -146,7 +148,7 @@ def _fail(error: AuditError) -> list[HostEvidence]:
 
 
 def _read_archive(name: str, stream: Any) -> list[HostEvidence]:
-    return tree.read_all(partial(archive.ArchiveReader(name, Budget(name)).read, stream), Place(name))
+    return hosts.read_all(partial(reader.ArchiveReader(name, Budget(name)).read, stream), Place(name))
 
 
 def _read_texts(texts: list[tuple[str, Any, str | None]]) -> list[HostEvidence]:

@@ -1,91 +1,22 @@
-"""Accounts for everything in a folder or an archive: each part gives hosts, or is reported as unread."""
+"""Accounts for everything in a Tree: each part gives hosts, or is reported as unread."""
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model import identity
 from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
-from cpuaudit.sources import must_gather, paste, streams
+from cpuaudit.sources import paste
+from cpuaudit.sources.archive import must_gather
+from cpuaudit.sources.archive.tree import Tree
 from cpuaudit.sources.source import HostEvidence
 
-log = logging.getLogger(__name__)
-
-# A folder that has one of these is a host's root. What is under them is that host's, and no other's.
-ROOT_FOLDERS = ("etc", "var", "proc", "sys", "sos_commands")
-SYSTEM_FOLDERS = (*ROOT_FOLDERS, "run", "opt", "usr", "boot", "dev", "lib", "sos_logs", "sos_reports", "sos_strings")
-# Left by `collect`, by file managers and by file systems.
-_NEVER_HOSTS = ("report_analysis", "report_tool", "__MACOSX", "lost+found", ".git")
 NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence"
-
-
-@dataclass
-class Tree:
-    """A folder, on disk or in an archive, sorted into the things that may hold a host."""
-
-    host: Callable[[], HostEvidence] | None = None  # reads the host whose root this is
-    saved: list[Capture] = field(default_factory=list)  # by `cpuaudit capture`
-    folders: dict[str, Tree] = field(default_factory=dict)
-    archives: dict[str, Callable[[], Tree]] = field(default_factory=dict)  # not read yet
-    opened: dict[str, Tree] = field(default_factory=dict)  # archives whose members are known
-    texts: list[paste.Text] = field(default_factory=list)
-    unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by name
-    unreadable_archives: set[str] = field(default_factory=set)  # those among them that may hold any host
-    damage: str | None = None  # why more may follow than was read
-    is_archive: bool = False
-
-    def at(self, path: str) -> Tree:
-        """The folder at a relative path, which is added if it is new."""
-        tree = self
-        for name in filter(None, path.split("/")):
-            tree = tree.folders.setdefault(name, Tree())
-        return tree
-
-    def add_unreadable(self, name: str, reason: str, *, is_archive: bool = False) -> None:
-        """Record why a file cannot be read. It counts as an archive if its content or its name says so."""
-        self.unreadable[name] = reason
-        if is_archive or identity.is_named_like_an_archive(name):
-            self.unreadable_archives.add(name)
-
-    def add_text(self, name: str, shown_as: str, stream: Any, path: str | None = None) -> None:
-        """Read a loose file, and keep whatever evidence it has."""
-        if must_gather.is_unwanted(shown_as):
-            return
-        try:
-            self.texts += [text for text in streams.read_text(shown_as, stream, path) if not text.is_empty]
-        except (streams.NotText, paste.NoEvidence) as error:
-            if not identity.is_named_like_an_archive(name):
-                log.info("passed over: %s", error)
-            else:
-                self.add_unreadable(
-                    name, f"{shown_as} is named like an archive, but is damaged or empty; copy it again"
-                )
-        except AuditError as error:
-            self.add_unreadable(name, str(error), is_archive=True)  # in a format that is not supported
-
-    @property
-    def may_hold_a_host(self) -> bool:
-        has_its_own = (
-            self.host
-            or self.saved
-            or self.archives
-            or self.opened
-            or self.unreadable
-            or self.damage
-            or self.has_loose_host
-            or must_gather.is_one(self)
-        )
-        return bool(has_its_own) or any(folder.may_hold_a_host for folder in self.folders.values())
-
-    @property
-    def has_loose_host(self) -> bool:
-        return any(text.is_about_a_host for text in self.texts)
 
 
 class Place(NamedTuple):
@@ -118,18 +49,13 @@ class Reader(NamedTuple):
     read: Callable[[], list[HostEvidence]]
 
 
-def is_passed_over(name: str) -> bool:
-    """Whether a name is that of something which never holds a host."""
-    return identity.unpacked_name(name) in _NEVER_HOSTS or name.startswith("._")
-
-
 def readers(tree: Tree, place: Place) -> Iterator[Reader]:
     """A reader for each host, for each archive that has not been read, and for each part that cannot be."""
     if not tree.may_hold_a_host:
         if not place.inside_host:
             yield _unread(place, f"{place.path} {NO_HOST}; check it")
         return
-    if must_gather.is_one(tree):
+    if tree.is_must_gather:
         yield Reader(place, partial(_read_must_gather, tree, place))
         others = {name: each for name, each in tree.folders.items() if name not in must_gather.FOLDERS}
         tree = replace(tree, folders={name: each for name, each in others.items() if each.may_hold_a_host})

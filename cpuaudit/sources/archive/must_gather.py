@@ -8,40 +8,15 @@ namespaces/NAMESPACE/core/pods.yaml, pods/POD/POD.yaml
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
 from cpuaudit.model.identity import short_name
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.sources import paste
+from cpuaudit.sources.archive.tree import NAMESPACES, Tree
 
-if TYPE_CHECKING:
-    from cpuaudit.sources.tree import Tree
-
-NAMESPACES = "namespaces"  # a folder in it may be named dev or etc, and is still no system folder
 FOLDERS = ("nodes", "host_service_logs", "cluster-scoped-resources", NAMESPACES)
-# Gigabytes of the pods' own logs, and objects of every kind.
-_UNWANTED = re.compile(
-    r"(?:must-gather|sha256).*/(?:namespaces/[^/]+/(?!core/pods\.yaml|pods/[^/]+/[^/]+\.yaml)[^/]+/"
-    r"|cluster-scoped-resources/(?!core/nodes)|host_service_logs/[^/]+/(?!kubelet)|audit_logs/|monitoring/|network_logs/"
-    r"|nodes/[^/]+/(?!.*(?:kubelet|lscpu|cpu_manager_state)))"
-)
-
-
-def is_unwanted(path: str) -> bool:
-    """Whether a text file is a part of a must-gather that says nothing about CPUs."""
-    return bool(_UNWANTED.search(path))
-
-
-def is_one(tree: Tree) -> bool:
-    nodes = tree.folders["nodes"].folders.values() if "nodes" in tree.folders else ()
-    has_node_files = any(
-        "sysinfo.tgz" in (*node.archives, *node.opened) or any("_logs_kubelet" in text.name for text in node.texts)
-        for node in nodes
-    )
-    return has_node_files or bool({"cluster-scoped-resources", "host_service_logs"} & tree.folders.keys())
 
 
 def captures_in(tree: Tree, target: str) -> list[Capture]:

@@ -1,0 +1,1 @@
+"""Reads a host's own files: on this machine, under a folder, or through a shell."""
