@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 from cpuaudit.accounting.occupants import Occupant, Occupants
-from cpuaudit.model.capture import Capture, Kind
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.node import Node
 from cpuaudit.parsers import counters, cpu_stats, interrupts
 from cpuaudit.parsers.counters import CpuTimes, Task
 from cpuaudit.parsers.cpu_stats import CpuStats
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import CounterSamples
 
 

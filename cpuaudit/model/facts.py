@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Generic, Literal, NamedTuple, Optional, TypeVar
 
@@ -12,6 +13,24 @@ Severity = Literal["error", "warning", "info"]
 # The kinds of evidence that a finding can rest on. The JSON calls them witnesses.
 EvidenceType = Literal["state", "log", "cgroups", "masks", "kube-cpusets", "api"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")  # the worst first
+
+
+class Item(NamedTuple):
+    """One file, or one part of a file, after redaction."""
+
+    path: str
+    text: str
+    line: int = 1  # where the text starts, when it is a section of a larger file
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        return enumerate(self.text.split("\n"), self.line)
+
+    def kept_lines(self) -> Iterator[tuple[int, str]]:
+        """Read an item that was cut down to some of its lines, each written `NUMBER:TEXT`."""
+        for line in self.text.split("\n"):
+            number, colon, text = line.partition(":")
+            if colon and number.isdecimal():
+                yield int(number), text
 
 
 @slotted

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from cpuaudit.model.capture import Capture, Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.node import Node
 from cpuaudit.parsers import processes
 from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.sources import evidence
-
-# A new fault never shows in these alone: a container keeps its name, and a quota matters once it throttles.
-DETAIL_KINDS = {Kind.LOG_NAMES, Kind.RUNTIME, Kind.CPU_QUOTA}
-# These differ in nearly every sample, and so are not compared as text.
-_EVER_CHANGING = {Kind.CPU_STATS, Kind.CPU_TIMES, Kind.PROCESSES}
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind, Trait
 
 
 def have_same_cpu_lists(one: Capture, other: Capture) -> bool:
@@ -22,7 +19,7 @@ def have_same_cpu_lists(one: Capture, other: Capture) -> bool:
 def is_as_judged(capture: Capture, stats: dict[str, CpuStats], node: Node) -> bool:
     """Whether a sample differs from the node's only in process IDs, and in counters that no rule looks at."""
     judged = node.parsed.capture
-    kinds = (capture.items.keys() | judged.items.keys()) - _EVER_CHANGING - DETAIL_KINDS
+    kinds = (kind for kind in Kind if not kind.has(Trait.EVER_CHANGING) and not kind.has(Trait.DETAIL))
     return (
         (capture.missing, capture.notes) == (judged.missing, judged.notes)
         and all(capture.of(kind) == judged.of(kind) for kind in kinds)

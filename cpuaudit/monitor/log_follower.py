@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import IO
 
 from cpuaudit.model import limits
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import Container
+from cpuaudit.model.facts import Item
 from cpuaudit.node.history import key_of
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.sources import evidence, logs

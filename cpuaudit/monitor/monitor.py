@@ -9,7 +9,6 @@ from datetime import date
 from typing import NamedTuple
 
 from cpuaudit.errors import AuditError
-from cpuaudit.model.capture import Capture, Kind
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Host
 from cpuaudit.monitor import metrics
@@ -24,6 +23,8 @@ from cpuaudit.rules import policy_file
 from cpuaudit.rules.describe import describe
 from cpuaudit.rules.engine import Judgement, judge
 from cpuaudit.rules.verdict import conclude
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 
 # cpu-throttled can end while nothing that is watched changes: its quota is lifted, or its share of periods falls.
 _LONGEST_UNJUDGED_SECONDS = 600

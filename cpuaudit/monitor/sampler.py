@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from cpuaudit.model.capture import Capture, Kind, Method
-from cpuaudit.monitor.changes import DETAIL_KINDS, have_same_cpu_lists
+from cpuaudit.model.method import Method
+from cpuaudit.monitor.changes import have_same_cpu_lists
 from cpuaudit.monitor.log_follower import LogFollower
 from cpuaudit.node.history import oldest_first
 from cpuaudit.parsers import cpu_stats
 from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.cgroup_tree import Level
+from cpuaudit.sources.evidence import Kind, Trait
 from cpuaudit.sources.host.local import LocalReader
 
 _CPU_TIME = tuple(spec._replace(levels=(Level.CONTAINER,)) for spec in evidence.CPU_STATS)
-_WATCHED = [spec for spec in evidence.SAMPLE if spec.kind not in DETAIL_KINDS]
-_DETAILS = [spec for spec in evidence.SAMPLE if spec.kind in DETAIL_KINDS]
+_WATCHED = [spec for spec in evidence.SAMPLE if not spec.kind.has(Trait.DETAIL)]
+_DETAILS = [spec for spec in evidence.SAMPLE if spec.kind.has(Trait.DETAIL)]
 
 
 class Sampler:

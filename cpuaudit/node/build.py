@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from cpuaudit.model.capture import Capture
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.model.policy import Policy
@@ -19,6 +18,7 @@ from cpuaudit.node.parsed import ParsedEvidence, parse_evidence
 from cpuaudit.node.platform_cpus import find_platform_cpus
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
+from cpuaudit.sources.capture import Capture
 
 
 def build_node(

@@ -139,17 +139,12 @@ class _Builder:
             if processes := self._index.processes.get(container_id):
                 main = min(processes, key=lambda process: (process.pid != identity.pid, process.pid))
                 container.affinity, container.masks = main.main_mask(), _masks_of(processes)
-            if container.cgroup and self._was_cut(container.cgroup, container.masks):
+            masks = (mask.cpus.value for mask in container.masks)
+            if container.cgroup and self._parsed.capture.may_be_cut(container.cgroup.evidence, masks):
                 container.cgroup = None
         if container.state != "exited" and not container.masks:
             container.pod_masks = _masks_of(self._index.pod_processes(container_id))
         return container
-
-    def _was_cut(self, cgroup: Fact[CpuSet], masks: tuple[ThreadMask, ...]) -> bool:
-        """Whether a copied cpuset file lost its end. It then has no newline, and is the start of a thread's mask."""
-        listed = cgroup.evidence.text
-        longer = (str(mask.cpus.value) for mask in masks if not mask.cpus.value <= cgroup.value)
-        return cgroup.evidence.file in self._parsed.unterminated and any(each.startswith(listed) for each in longer)
 
     def _add_later(self, later: moments.LaterEntry) -> None:
         identity = self._index.with_pod(later.identity)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from enum import Enum
 
-from cpuaudit.model.capture import Kind, Method
 from cpuaudit.model.containers import Container, Moment
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Gap, value_of
+from cpuaudit.model.method import Method
 from cpuaudit.node import pasted
 from cpuaudit.node.node import Node
 from cpuaudit.node.platform_cpus import PlatformSource
 from cpuaudit.parsers import cgroups
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import listing, printable
 
 

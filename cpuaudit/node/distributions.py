@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from cpuaudit.model.capture import Kind
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import value_of
 from cpuaudit.node import starlingx
 from cpuaudit.node.kubelet import KubeletSettings
 from cpuaudit.node.parsed import ParsedEvidence
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS
+from cpuaudit.sources.evidence import Kind
 
 # From 25.09, StarlingX keeps the pods that have the platform label under a cgroup root of their own.
 _PLATFORM_ROOT = re.compile(r"k8s-?infra[-_]stx")

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ContainerIdentity
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 from cpuaudit.parsers import REMEMBERED, kubelet_log
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, Event, EventKind
 

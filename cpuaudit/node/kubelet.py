@@ -6,13 +6,15 @@ import math
 import re
 from dataclasses import dataclass
 
-from cpuaudit.model.capture import Capture, Kind, Method
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Gap
+from cpuaudit.model.method import Method
 from cpuaudit.node.parsed import GapRecorder, ParsedEvidence
 from cpuaudit.parsers import kubelet_config
 from cpuaudit.parsers.kubelet_log import EventKind
 from cpuaudit.parsers.quantity import milli
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 
 _MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
 _LOGGED_OPTIONS = {
@@ -53,7 +55,7 @@ def read_settings(parsed: ParsedEvidence) -> KubeletSettings:
     flags = kubelet_config.flags_in(capture.of(Kind.KUBELET_FLAGS))
     from_files, files_are_whole = _from_files(capture, flags)
     found = {**from_files, **flags}
-    lost = any(missing.kind in (None, Kind.KUBELET_FLAGS, Kind.KUBELET_CONFIG) for missing in capture.missing)
+    lost = "lost" in (parsed.status(Kind.KUBELET_FLAGS).outcome, parsed.status(Kind.KUBELET_CONFIG).outcome)
     # StarlingX gives kubelet its CPU settings as flags, so without those the file says nothing.
     lacks_flags = bool(parsed.setting("sw_version")) and not any(key in found for key in _CPU_FLAGS)
     fully_known = files_are_whole and not lost and not lacks_flags

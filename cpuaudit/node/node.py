@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
-from cpuaudit.model.capture import Capture, Kind
 from cpuaudit.model.containers import PINNED_POOLS, Container, Moment, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import EvidenceType, Fact, Gap, value_of
@@ -21,6 +20,8 @@ from cpuaudit.parsers import cgroups
 from cpuaudit.parsers.kubelet_log import EventKind
 from cpuaudit.parsers.state import CpuManagerState
 from cpuaudit.parsers.topology import Topology
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import TypeVar
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Capture, Item, Kind, Method
 from cpuaudit.model.containers import ContainerIdentity, Interrupt, Process
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Fact, Gap, value_of
+from cpuaudit.model.facts import Fact, Gap, Item, value_of
+from cpuaudit.model.method import Method
 from cpuaudit.node.history import History
 from cpuaudit.parsers import (
     cgroups,
@@ -32,23 +32,10 @@ from cpuaudit.parsers import (
 )
 from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.parsers.state import CpuManagerState, Entry
+from cpuaudit.sources.capture import Capture, Missing, Status
+from cpuaudit.sources.evidence import Kind
 
 T = TypeVar("T")
-
-# Without any of these, a container on the platform CPUs could be missed.
-_VITAL = {
-    *(None, Kind.STATE, Kind.CGROUPS, Kind.PROCESSES, Kind.PLATFORM),
-    *(
-        Kind.PINNING,
-        Kind.KUBELET_FLAGS,
-        Kind.KUBELET_CONFIG,
-        Kind.KUBE_CPUSETS,
-        Kind.TOPOLOGY,
-        Kind.DEVICES,
-        Kind.PS_SCHED,
-        Kind.HOST_CPU_LIST,
-    ),
-}
 
 
 @dataclass(frozen=True)
@@ -60,7 +47,6 @@ class ParsedEvidence:
     later_state: CpuManagerState | None  # a bundle's second copy
     state_time: str | None
     unreadable_state: Fact[str] | None  # why kubelet could not parse its state file either
-    unterminated: dict[str, int]  # copied files that may have been cut, each with the number of its last line
     platform_settings: dict[str, Fact[str]]
     management_cpus: Fact[CpuSet] | None  # OpenShift's workload partitioning
     table: kube_cpusets.CpusetTable | None
@@ -80,7 +66,12 @@ class ParsedEvidence:
     host_cpus: host_cpu_list.HostCpus | None
     topology: topology.Topology
     history: History
+    unparsable: tuple[Missing, ...]
     gaps: tuple[Gap, ...]
+
+    def status(self, kind: Kind) -> Status:
+        """Say whether a kind of evidence was read, is absent, or was lost. What did not parse is lost too."""
+        return self.capture.status(kind, self.unparsable)
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -116,7 +107,6 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         state=cpu_manager_state or later_state,
         later_state=later_state if cpu_manager_state else None,
         state_time=next((item.text for item in capture.of(Kind.STATE_TIME)), None),
-        unterminated={item.path: item.line for item in capture.of(Kind.UNTERMINATED)},
         unreadable_state=unreadable_state,
         platform_settings=platform.settings(capture.of(Kind.PLATFORM)),
         management_cpus=parser.one(Kind.PINNING, platform.management_cpus),
@@ -138,7 +128,8 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         host_cpus=host_cpus,
         topology=_parse_topology(parser, capture, table, cpu_manager_state, host_cpus),
         history=History(rotated + capture.of(Kind.LOG), pasted=capture.pasted),
-        gaps=(*(Gap(missing.reason, missing.kind in _VITAL) for missing in capture.missing), *parser.gaps),
+        unparsable=tuple(parser.unparsable),
+        gaps=(*(Gap(missing.reason, missing.is_vital) for missing in capture.missing), *parser.gaps),
     )
 
 
@@ -147,6 +138,7 @@ class GapRecorder:
 
     def __init__(self, capture: Capture) -> None:
         self._capture = capture
+        self.unparsable: list[Missing] = []
         self.gaps: list[Gap] = []
 
     def attempt(self, kind: Kind, where: str, parse: Callable[[], T]) -> T | None:
@@ -158,7 +150,9 @@ class GapRecorder:
 
     def record(self, kind: Kind, where: str, error: ParseError) -> None:
         advice = "paste it again, whole" if self._capture.pasted else "look at it on the host"
-        self.gaps.append(Gap(f"cannot use {where}: {error}; {advice}", kind in _VITAL))
+        missing = Missing(kind, f"cannot use {where}: {error}; {advice}")
+        self.unparsable.append(missing)
+        self.gaps.append(Gap(missing.reason, missing.is_vital))
 
     def one(self, kind: Kind, parse: Callable[[Item], T]) -> T | None:
         """Parse the item of a kind that a host has once. A paste can have more, and has said that the last counts."""
@@ -167,7 +161,7 @@ class GapRecorder:
 
     def all(self, kind: Kind, parse: Callable[[list[Item]], T]) -> T | None:
         """Parse the items of a kind together."""
-        return self.attempt(kind, f"the {kind.value}", lambda: parse(self._capture.of(kind)))
+        return self.attempt(kind, kind.title, lambda: parse(self._capture.of(kind)))
 
 
 def _parse_state(parser: GapRecorder, capture: Capture, item: Item) -> tuple[CpuManagerState | None, Fact[str] | None]:
@@ -198,30 +192,20 @@ def _parse_topology(
     saved: CpuManagerState | None,
     host_cpus: host_cpu_list.HostCpus | None,
 ) -> topology.Topology:
-    """The topology in sysfs, filled in from `lscpu`, `system host-cpu-list` and a kube-cpusets table."""
+    """Return the topology in sysfs, filled in from `lscpu`, `system host-cpu-list` and a kube-cpusets table."""
     found = parser.all(Kind.TOPOLOGY, topology.from_sysfs) or topology.Topology()
-    if found.online and any(item.path == found.online.evidence.file for item in capture.of(Kind.UNTERMINATED)):
-        in_nodes = CpuSet.union(found.numa.values())
-        if not in_nodes <= found.online.value:
-            parser.gaps.append(Gap(f"{found.online.evidence.file} seems to be cut short; copy it again"))
-            found.online = None
+    if found.online and capture.may_be_cut(found.online.evidence, [CpuSet.union(found.numa.values())]):
+        parser.gaps.append(Gap(f"{found.online.evidence.file} seems to be cut short; copy it again"))
+        found.online = None
+    from_table = table.topology if table else topology.Topology()
     if not found.cores and capture.of(Kind.LSCPU) and (lscpu := parser.all(Kind.LSCPU, topology.from_lscpu)):
-        in_state = saved.pool_and_entries if saved else None
-        total = value_of(table.pools.get("Total")) if table else None
         # lscpu has a row even for an offline CPU, so one that it lacks shows that rows were lost.
-        if CpuSet.union((in_state, total)) <= lscpu.listed:
-            found.online, found.numa, found.cores = found.online or lscpu.online, lscpu.numa, lscpu.cores
+        if CpuSet.union((saved.pool_and_entries if saved else None, value_of(from_table.online))) <= lscpu.listed:
+            found.fill_from(lscpu)
         else:
             message = "the output of `lscpu -e` lacks CPUs that other evidence has, so it was not used"
-            parser.gaps.append(Gap(message, vital=total is None))
+            parser.gaps.append(Gap(message, vital=from_table.online is None))
     if host_cpus:
-        known = host_cpus.topology
-        found.online, found.isolated = found.online or known.online, found.isolated or known.isolated
-        found.numa, found.cores = found.numa or known.numa, found.cores or known.cores
-    if table and table.pools:
-        pools = table.pools
-        found.online, found.numa = found.online or pools["Total"], found.numa or table.numa
-        if not found.isolated and "Isolated_used" in pools and "Isolated_free" in pools:
-            used = pools["Isolated_used"]
-            found.isolated = Fact(used.value | pools["Isolated_free"].value, used.evidence)
+        found.fill_from(host_cpus.topology)
+    found.fill_from(from_table)
     return found

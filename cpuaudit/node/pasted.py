@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import END_MARK, Item, Kind
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Gap, value_of
+from cpuaudit.model.facts import Gap, Item, value_of
 from cpuaudit.node.node import Node
+from cpuaudit.sources.capture import END_MARK
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import listing
 
 # They only read, and print no key, token or environment value. Together they are one moment, so none is left out.

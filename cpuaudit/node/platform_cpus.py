@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
-from cpuaudit.model.capture import Kind
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Gap
 from cpuaudit.model.policy import Policy
@@ -13,6 +12,7 @@ from cpuaudit.node.distributions import is_starlingx
 from cpuaudit.node.kubelet import KubeletSettings
 from cpuaudit.node.parsed import GapRecorder, ParsedEvidence
 from cpuaudit.parsers.kubelet_log import EventKind
+from cpuaudit.sources.evidence import Kind
 
 
 class PlatformSource(Enum):

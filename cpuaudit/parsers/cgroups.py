@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 from cpuaudit.parsers import REMEMBERED
 
 MEMBERS_FILE = "cgroup.procs"

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ContainerIdentity, State
+from cpuaudit.model.facts import Item
 
 _CRICTL = re.compile(
     r"([0-9a-f]{12,64})\s.*\s(Running|Exited|Created|Unknown)\s+(\S+)\s+\d+\s+([0-9a-f]{12,64})"

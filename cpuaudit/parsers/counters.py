@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item
+from cpuaudit.model.facts import Item
 
 _TICKS_A_SECOND = 100  # USER_HZ, on every architecture that Kubernetes runs on
 _PS_TIME = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")

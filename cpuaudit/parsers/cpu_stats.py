@@ -13,9 +13,8 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of, pod_of
 from cpuaudit.parsers.topology import cpu_list

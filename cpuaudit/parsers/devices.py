@@ -10,9 +10,9 @@ import json
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ISOLATED_RESOURCE
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.facts import Item
 
 
 class IsolatedDevices(NamedTuple):

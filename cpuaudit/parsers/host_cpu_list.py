@@ -10,9 +10,8 @@ import re
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 from cpuaudit.parsers.topology import Topology
 
 RULE = "+-"

@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import Interrupt
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers.topology import cpu_list
 
 _OWN_FILES = re.compile(r"(?:smp|effective)_affinity(?:_list)?|affinity_hint|node|spurious")

@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ContainerIdentity, State
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
+from cpuaudit.parsers.topology import Topology
 
 _QOS = {"guaranteed": "Guaranteed", "burstable": "Burstable", "besteffort": "BestEffort"}
 _STATES: dict[str, State] = {"CONTAINER_RUNNING": "running", "CONTAINER_EXITED": "exited"}
@@ -50,6 +50,14 @@ class CpusetTable:
     whole: bool = False
     numa: dict[int, CpuSet] = field(default_factory=dict)
     pools: dict[str, Fact[CpuSet]] = field(default_factory=dict)
+
+    @property
+    def topology(self) -> Topology:
+        if not self.pools:
+            return Topology()
+        used, free = self.pools.get("Isolated_used"), self.pools.get("Isolated_free")
+        isolated = Fact(used.value | free.value, used.evidence) if used and free else None
+        return Topology(self.pools["Total"], isolated, self.numa)
 
     @property
     def platform_row(self) -> Fact[CpuSet] | None:
@@ -92,39 +100,62 @@ def redact(text: str) -> str:
 
 
 def parse(item: Item) -> CpusetTable:
-    table = CpusetTable()
-    columns: list[str] = []
-    damaged = False
-    pools: dict[str, Fact[CpuSet]] = {}
+    reader = _TableReader()
     for number, line in item.lines():
         line = line.strip()
         cells = [cell.strip() for cell in line.strip("|").split("|")]
         evidence = Evidence(item.path, number, " | ".join(cells))
         if "cpumanager_policy=" in line:
-            pairs = re.findall(r"(\w+)[:=](\S+?)(?:, |$)", line.rpartition("kube_cpusets: ")[2])
-            table, damaged = CpusetTable({key: Fact(value, evidence) for key, value in pairs}), False
+            reader.add_header(line, evidence)
         elif line.startswith("+-"):
-            # Only a closing rule proves that no row was lost.
-            if "pod.name" in columns and table.rows:
-                table.whole, columns = not damaged, []
-            elif pools:
-                table.pools, pools, columns = pools, {}, []
-        elif "pod.name" in cells or (cells[:2] == ["Node", "Total"] and not table.pools):
-            columns = cells  # a second table by node holds counts, not CPU lists
-        elif not columns and len(cells) == len(_COLUMNS) and cells[4] in _STATES:  # a row that grep picked out
-            table.rows.append(_row(dict(zip(_COLUMNS, cells)), evidence))
-            table.whole = False
-        elif line and columns and (len(cells) != len(columns) or not line.endswith("|")):
-            damaged = True
-        elif line and "pod.name" in columns:
+            reader.add_rule()
+        elif line:
+            reader.add_cells(cells, evidence, is_closed=line.endswith("|"))
+    return reader.table
+
+
+class _TableReader:
+    """Reads the table of containers, then the table of pools, a line at a time."""
+
+    def __init__(self) -> None:
+        self.table = CpusetTable()
+        self._columns: list[str] = []  # of the table that is open
+        self._is_damaged = False
+        self._pools: dict[str, Fact[CpuSet]] = {}
+
+    def add_header(self, line: str, evidence: Evidence) -> None:
+        pairs = re.findall(r"(\w+)[:=](\S+?)(?:, |$)", line.rpartition("kube_cpusets: ")[2])
+        self.table, self._is_damaged = CpusetTable({key: Fact(value, evidence) for key, value in pairs}), False
+
+    def add_rule(self) -> None:
+        """Close the open table, if it has rows. Only its closing rule proves that no row was lost."""
+        if "pod.name" in self._columns and self.table.rows:
+            self.table.whole, self._columns = not self._is_damaged, []
+        elif self._pools:
+            self.table.pools, self._pools, self._columns = self._pools, {}, []
+
+    def add_cells(self, cells: list[str], evidence: Evidence, *, is_closed: bool) -> None:
+        table, columns = self.table, self._columns
+        # A second table by node holds counts, not CPU lists.
+        if "pod.name" in cells or (cells[:2] == ["Node", "Total"] and not table.pools):
+            self._columns = cells
+        elif not columns:
+            if len(cells) == len(_COLUMNS) and cells[4] in _STATES:  # a row that grep picked out
+                table.rows.append(_row(dict(zip(_COLUMNS, cells)), evidence))
+                table.whole = False
+        elif len(cells) != len(columns) or not is_closed:
+            self._is_damaged = True
+        elif "pod.name" in columns:
             table.rows.append(_row(dict(zip(columns, cells)), evidence))
-        elif line and columns and cells[0].isdecimal():
-            row = {name: CpuSet.parse(cell.strip("-")) for name, cell in zip(columns, cells) if name in _POOLS}
-            table.numa[int(cells[0])] = row["Total"]
-            for name, cpus in row.items():
-                so_far = pools.get(name, Fact(cpus, evidence))
-                pools[name] = Fact(so_far.value | cpus, so_far.evidence)
-    return table
+        elif cells[0].isdecimal():
+            self._add_numa_node(cells, evidence)
+
+    def _add_numa_node(self, cells: list[str], evidence: Evidence) -> None:
+        row = {name: CpuSet.parse(cell.strip("-")) for name, cell in zip(self._columns, cells) if name in _POOLS}
+        self.table.numa[int(cells[0])] = row["Total"]
+        for name, cpus in row.items():
+            so_far = self._pools.get(name, Fact(cpus, evidence))
+            self._pools[name] = Fact(so_far.value | cpus, so_far.evidence)
 
 
 def _row(cells: dict[str, str], evidence: Evidence) -> Row:

@@ -15,8 +15,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 
 if TYPE_CHECKING:
     import yaml

@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ContainerIdentity
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import REMEMBERED
 
 _FIELD_OF_KEY = {

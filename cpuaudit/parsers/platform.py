@@ -9,9 +9,8 @@ from __future__ import annotations
 import re
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact, value_of
+from cpuaudit.model.facts import Evidence, Fact, Item, value_of
 
 KEYS = (
     "PLATFORM_CPU_LIST|nodetype|subfunction|system_type|system_mode|sw_version|distributed_cloud_role"

@@ -12,8 +12,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import ContainerIdentity
+from cpuaudit.model.facts import Item
 
 _NAME = r"[a-z0-9][a-z0-9.-]*"
 _UID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")

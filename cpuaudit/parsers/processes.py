@@ -14,9 +14,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import HIGHEST_CPU, CpuSet
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of
 

@@ -14,9 +14,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 
 _PAIR = re.compile(r'"[^"]*"\s*:\s*(?:"[^"]*"|\d+)')
 

@@ -10,9 +10,8 @@ import re
 from dataclasses import dataclass, field
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import HIGHEST_CPU, NO_CPUS, CpuSet
-from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.model.facts import Evidence, Fact, Item
 
 _HEADING = re.compile(r"CPU\s[\w\s:]*CORE[\w\s:]*")
 _ROW = re.compile(r"\d+\s[\d\s:.,yesno-]+")
@@ -29,6 +28,11 @@ class Topology:
     cores: list[CpuSet] = field(default_factory=list)
     nodes_with_memory: CpuSet | None = None  # node numbers are written as CPU lists are
     listed: CpuSet = NO_CPUS  # the CPUs that lscpu has a row for, online or not
+
+    def fill_from(self, other: Topology) -> None:
+        """Take from another source whatever is still unknown."""
+        self.online, self.isolated = self.online or other.online, self.isolated or other.isolated
+        self.numa, self.cores = self.numa or other.numa, self.cores or other.cores
 
 
 def cpu_list(item: Item) -> Fact[CpuSet]:

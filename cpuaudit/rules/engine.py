@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from dataclasses import dataclass
 
-from cpuaudit.model.capture import Capture, Kind
 from cpuaudit.model.facts import Gap
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Skipped
@@ -14,6 +13,8 @@ from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules import HOST_RULES
 from cpuaudit.rules.fault import Fault
 from cpuaudit.rules.rule import Rule
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 
 log = logging.getLogger(__name__)
 
@@ -88,13 +89,10 @@ def run_rules(node: Node, earlier: Judgement | None = None) -> Judgement:
 
 
 def _cut_file_behind(node: Node, fault: Fault) -> str | None:
-    """A copied settings file that a fault rests on, at a last line that has no end, or by what the file lacks."""
-    last_lines = node.parsed.unterminated if fault.rests_on_settings else {}
-    for quote in fault.evidence:
-        is_whole = quote.file.startswith("/sys/") or (quote.line and quote.text.endswith(("static", "none")))
-        if quote.file in last_lines and quote.line in (None, last_lines[quote.file]) and not is_whole:
-            return quote.file
-    return None
+    """Return the settings file behind this fault, if that file may have been cut short."""
+    if not fault.rests_on_settings:
+        return None
+    return next((quote.file for quote in fault.evidence if node.capture.may_be_cut(quote)), None)
 
 
 def _subject(rule: Rule, fault: Fault) -> tuple[str | None, ...]:

@@ -47,7 +47,7 @@ def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
     refusal = node.history.refusal
     if not objections and not refusal:
         return
-    if refusal and node.state and not objections and refusal.evidence.file in node.parsed.unterminated:
+    if refusal and node.state and not objections and node.capture.may_be_cut(refusal.evidence):
         yield Gap(f"{refusal.evidence.file} is cut short; if no good start followed, kubelet is refusing to start")
         return
     reasons = "; ".join(reason for reason, _ in objections)
@@ -203,10 +203,7 @@ def _contradictions(node: Node) -> Iterator[_Contradiction]:
     if reserved and online and (offline := reserved.value - online.value):
         yield _Contradiction(f"reserved CPUs {offline} are not online", offline, [reserved, online])
     roots, root = node.parsed.cgroups.roots, coverage.root_cpus(node)
-    is_cut = any(
-        each.evidence.file in node.parsed.unterminated and str(node.online).startswith(each.evidence.text)
-        for each in roots
-    )
+    is_cut = any(node.capture.may_be_cut(each.evidence, [node.online or NO_CPUS]) for each in roots)
     if not platform or not root or is_cut or coverage.may_be_openstack_compute(node):
         return
     if is_compute and not has_split:

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cpuaudit.errors import AuditError, Unreachable, UsageError
-from cpuaudit.model.capture import Capture, Kind, Missing
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Host
 from cpuaudit.node import Node
@@ -17,6 +16,8 @@ from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules.describe import describe, failed_host
 from cpuaudit.rules.engine import Judgement, judge
 from cpuaudit.sources.api import listings
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import HostEvidence, Source
 
 log = logging.getLogger(__name__)

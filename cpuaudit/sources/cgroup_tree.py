@@ -7,7 +7,7 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from cpuaudit.model.capture import Item
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import REMEMBERED, cgroups
 
 MOUNT = "/sys/fs/cgroup"

@@ -8,13 +8,12 @@ from typing import IO
 
 from cpuaudit.errors import AuditError, ParseError
 from cpuaudit.model import limits
-from cpuaudit.model.capture import Capture, Item, Kind, Missing
+from cpuaudit.model.facts import Item
 from cpuaudit.sources import cgroup_tree, kernel, logs, sections
-from cpuaudit.sources.evidence import EvidenceSpec, How
+from cpuaudit.sources.capture import ANY_LINE, Capture, Missing
+from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, Trait
 
 NEEDS_ROOT = "permission denied; log in as root, or let sudo work (set CPUAUDIT_PASSWORD)"
-# A cut leaves these files valid, so the only sign of one is a last line without an end.
-_LINE_ENDED = (Kind.CGROUPS, Kind.TOPOLOGY, Kind.PLATFORM, Kind.KUBELET_FLAGS, Kind.KUBELET_CONFIG)
 _ENDINGS = ("\n", "}", '"', "'")
 
 
@@ -27,14 +26,14 @@ class Collector:
         self.processes = kernel.ProcessTable()
         self._sections: list[tuple[Kind, Item]] = []
         self._missing: dict[EvidenceSpec, dict[str, str]] = {}
-        self._unterminated: dict[str, int] = {}  # the number of each file's last line, or 0 for a log
+        self._unterminated: dict[str, int] = {}  # the number of each file's last line
         self._size = 0
 
     def add_text(self, spec: EvidenceSpec, path: str, text: str) -> None:
         if spec.how is How.PROCESS:
             self.processes.add_file(path, text)
             return
-        if spec.kind in _LINE_ENDED and text and not text.endswith(_ENDINGS):
+        if spec.kind.has(Trait.VALID_IF_CUT) and text and not text.endswith(_ENDINGS):
             self._unterminated[path] = text.count("\n") + 1
         if spec.grep:
             text = "\n".join(match[0] for match in re.finditer(spec.grep, text, re.MULTILINE))
@@ -55,7 +54,7 @@ class Collector:
             log = logs.read(path, stream)
             self.add_kept(spec, path, log.text)
             if not log.is_terminated:
-                self._unterminated[path] = 0
+                self._unterminated[path] = ANY_LINE
             if not log.is_whole:
                 self.add_missing(spec, path, "it is damaged, cut short or too large")
         elif spec.how is How.SECTIONS:

@@ -1,17 +1,97 @@
-"""The one list of what to collect from a host. Every reader obeys it: folders, archives, SSH and the monitor."""
+"""The evidence list: what each kind of evidence means, and where it is on a host. Every reader obeys it."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from enum import Enum, auto
+from enum import Enum, Flag, auto
 from functools import cache
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Kind
 from cpuaudit.parsers import cgroups, container_table, counters, devices, interrupts, kubelet_config, names, platform
 from cpuaudit.sources import cgroup_tree
 from cpuaudit.sources.cgroup_tree import Level
+from cpuaudit.sources.globs import expand_braces, glob_regex
+
+
+class Trait(Flag):
+    """What the rest of cpuaudit has to know about a kind of evidence."""
+
+    NONE = 0
+    VITAL = auto()  # if it is lost, a container on the platform CPUs could be missed, so the host cannot pass
+    VALID_IF_CUT = auto()  # a cut copy still parses, so a last line without a newline is recorded
+    FROM_KUBELET = auto()  # in a paste, it makes a host; other kinds only add to one
+    SNAPSHOT = auto()  # it shows the whole host at one moment, so of several in a paste the last counts
+    PASTED_BY_PATH = auto()  # in a paste, it is known by its path in a `cat` or `grep`
+    ONE_LINE = auto()  # each file has one line, so a second in a paste is a later look at it
+    DETAIL = auto()  # no new fault shows in it alone, so the monitor reads it only when it is about to judge
+    EVER_CHANGING = auto()  # it differs in nearly every sample, so the monitor does not compare its text
+
+
+_SETTINGS = Trait.VITAL | Trait.VALID_IF_CUT
+_SYSFS = Trait.VITAL | Trait.VALID_IF_CUT | Trait.PASTED_BY_PATH | Trait.ONE_LINE
+_ASSIGNMENTS = Trait.VITAL | Trait.FROM_KUBELET | Trait.SNAPSHOT
+
+
+class Kind(Enum):
+    """A kind of evidence: its name in saved captures, what messages call it, and its traits."""
+
+    STATE = "state", "the state file", _ASSIGNMENTS
+    HOSTNAME = "hostname", "the host's name", Trait.PASTED_BY_PATH
+    PLATFORM = "platform", "StarlingX's settings", _SETTINGS
+    PINNING = "pinning", "OpenShift's workload pinning", Trait.VITAL | Trait.PASTED_BY_PATH
+    KUBELET_FLAGS = "kubelet-flags", "kubelet's flags", _SETTINGS
+    KUBELET_CONFIG = "kubelet-config", "kubelet's configuration", _SETTINGS
+    TOPOLOGY = "topology", "the CPU topology", _SYSFS
+    CGROUPS = "cgroups", "the cgroups", _SYSFS
+    PROCESSES = "processes", "the processes", Trait.VITAL | Trait.PASTED_BY_PATH | Trait.EVER_CHANGING
+    INTERRUPTS = "interrupts", "the interrupts' CPU lists", Trait.NONE
+    INTERRUPT_NAMES = "interrupt-names", "the interrupts' names", Trait.NONE
+    LOG_NAMES = "log-names", "the names of the containers' logs", Trait.DETAIL
+    RUNTIME = "runtime", "the runtime's records", Trait.DETAIL
+    DEVICES = "devices", "kubelet's device checkpoint", Trait.VITAL
+    LOG = "log", "kubelet's log", Trait.FROM_KUBELET
+    ROTATED_LOG = "rotated-log", "kubelet's rotated logs", Trait.NONE
+    CPU_STATS = "cpu-stats", "the cgroups' cpu.stat", Trait.EVER_CHANGING
+    CPU_QUOTA = "cpu-quota", "the cgroups' CFS quotas", Trait.DETAIL
+    MEMORY_NODES = "memory-nodes", "the cgroups' cpuset.mems", Trait.NONE
+    SERVICE_AFFINITY = "service-affinity", "systemd's CPUAffinity", Trait.NONE
+    CPU_TIMES = "cpu-times", "/proc/stat", Trait.EVER_CHANGING
+    TASK_TIMES = "task-times", "the threads' CPU time", Trait.EVER_CHANGING
+    TASK_SWITCHES = "task-switches", "the threads' context switches", Trait.EVER_CHANGING
+    INTERRUPT_COUNTS = "interrupt-counts", "/proc/interrupts", Trait.EVER_CHANGING
+    API = "api", "the Kubernetes API", Trait.NONE
+
+    # The output of commands, in a bundle or a paste.
+    KUBE_CPUSETS = "kube-cpusets", "the kube-cpusets table", _ASSIGNMENTS
+    CONTAINER_TABLE = "container-table", "the runtime's list of containers", Trait.NONE
+    POD_TABLE = "pod-table", "the list of pods", Trait.NONE
+    PS_SCHED = "ps-sched", "the output of ps-sched.sh", Trait.VITAL
+    PS_TIMES = "ps-times", "the output of ps", Trait.NONE
+    CGROUP_TREE = "cgroup-tree", "the output of systemd-cgls", Trait.NONE
+    LSCPU = "lscpu", "the output of lscpu", Trait.NONE
+    HOST_CPU_LIST = "host-cpu-list", "the output of system host-cpu-list", Trait.VITAL
+    LOOSE_MASK = "loose-mask", "a pasted CPU list that no cgroup ties to a container", Trait.NONE  # `CPUS PID POD`
+
+    # Facts about the other evidence.
+    WHOLE_PASTE = "whole-paste", "the line that ends a whole paste", Trait.NONE
+    STATE_TIME = "state-time", "the time at which a bundle's state file was taken", Trait.NONE
+    UNTERMINATED = "unterminated", "a file whose last line has no newline", Trait.NONE
+
+    _value_: str
+
+    def __init__(self, saved_name: str, title: str, traits: Trait) -> None:
+        self.title, self._traits = title, traits
+
+    def __new__(cls, saved_name: str, *_: object) -> Kind:
+        kind = object.__new__(cls)
+        kind._value_ = saved_name
+        return kind
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every item is filed under its kind
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self._traits
 
 
 class How(Enum):
@@ -44,20 +124,11 @@ class EvidenceSpec(NamedTuple):
         if self.how is How.CGROUP:
             trees = (tree.replace("*", "**") for tree in cgroup_tree.POD_TREES)
             return [f"{cgroup_tree.MOUNT}/{tree}/{name}" for tree in trees for name in self.patterns.split()]
-        return [glob for pattern in self.patterns.split() for glob in _expand_braces(pattern)]
+        return [glob for pattern in self.patterns.split() for glob in expand_braces(pattern)]
 
     @property
     def regex(self) -> str:
         return "|".join(map(glob_regex, self.globs))
-
-
-@cache
-def _expand_braces(pattern: str) -> tuple[str, ...]:
-    match = re.search(r"\{([^}]*)\}", pattern)
-    if not match:
-        return (pattern,)
-    choices = (pattern.replace(match[0], choice, 1) for choice in match[1].split(","))
-    return tuple(glob for choice in choices for glob in _expand_braces(choice))
 
 
 @cache
@@ -69,10 +140,6 @@ def spec_for(specs: tuple[EvidenceSpec, ...], path: str) -> EvidenceSpec | None:
     """The first of them that asks for this path."""
     match = _pattern_of(specs).fullmatch(path)
     return specs[match.lastindex - 1] if match and match.lastindex else None
-
-
-def glob_regex(glob: str) -> str:
-    return re.escape(glob).replace(r"\*\*", ".*").replace(r"\*", "[^/]*").replace(r"\[0\-9\]", "[0-9]")
 
 
 _RANCHER = "/var/lib/rancher/{k3s,rke2}/agent"

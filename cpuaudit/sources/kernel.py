@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import cgroups, kubelet_config, processes
 
 MASK_KEY = "Cpus_allowed_list"

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Protocol
 
-from cpuaudit.model.capture import Capture, Kind, Method
+from cpuaudit.model.method import Method
 from cpuaudit.parsers import kubelet_config
 from cpuaudit.sources import evidence
+from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.collector import Collector
-from cpuaudit.sources.evidence import EvidenceSpec
+from cpuaudit.sources.evidence import EvidenceSpec, Kind
 
 _ATTEMPTS = 4
 _PLAIN_PATH = re.compile(r"(/(?!\.\.)[\w.+-]+)+/?")  # these go into globs and into a shell

@@ -17,7 +17,7 @@ from typing import IO
 
 from cpuaudit.errors import ParseError
 from cpuaudit.model import limits
-from cpuaudit.model.capture import Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import (
     container_table,
     counters,
@@ -28,6 +28,7 @@ from cpuaudit.parsers import (
     processes,
     topology,
 )
+from cpuaudit.sources.evidence import Kind
 
 _RULE = "-" * 20
 _HEADER = re.compile(r"(.*\d\d:\d\d:\d\d.*?) : (\S+) : (.*)")

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from cpuaudit.model.capture import Capture
+from cpuaudit.sources.capture import Capture
 
 
 class CounterSamples(NamedTuple):

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cpuaudit.errors import AuditError, Unreachable
-from cpuaudit.model.capture import Method
 from cpuaudit.model.identity import short_name
+from cpuaudit.model.method import Method
 from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.kube_client import ApiError, KubeClient
 from cpuaudit.transports.pod_shell import PodShell

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from cpuaudit.model.capture import Method
+from cpuaudit.model.method import Method
 from cpuaudit.transports.address import PasswordSource
 from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.shell import LOW_PRIORITY, Output, Session

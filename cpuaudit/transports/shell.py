@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
-from cpuaudit.model.capture import Method
+from cpuaudit.model.method import Method
 from cpuaudit.transports.deadline import Deadline
 
 

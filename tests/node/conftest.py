@@ -1,10 +1,13 @@
 import pytest
 
-from cpuaudit.model.capture import Capture, Item, Kind, Method
+from cpuaudit.model.facts import Item
+from cpuaudit.model.method import Method
 from cpuaudit.model.policy import Policy
 from cpuaudit.node import build_node
 from cpuaudit.parsers import kube
 from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.host.local import LocalReader
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import (
     cgroups,
     container_table,

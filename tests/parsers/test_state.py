@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import state
 from tests.support.hosts import state_file
 

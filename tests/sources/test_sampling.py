@@ -3,10 +3,12 @@ import subprocess
 import sys
 import threading
 
-from cpuaudit.model.capture import Capture, Kind, Method
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.method import Method
 from cpuaudit.parsers import processes
 from cpuaudit.sources import evidence, sampling
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.host import live_processes
 from cpuaudit.sources.host.local import LocalReader
 from cpuaudit.sources.host.remote import RemoteReader

@@ -8,11 +8,13 @@ from functools import lru_cache
 from pathlib import Path
 
 from cpuaudit.errors import AuditError, ParseError
-from cpuaudit.model.capture import Capture, Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import kube, kube_objects
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.parsers.kube_objects import Json
 from cpuaudit.sources import paste
+from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import decode
 
 

@@ -13,12 +13,14 @@ from pathlib import Path
 from typing import Any
 
 from cpuaudit.errors import AuditError
-from cpuaudit.model.capture import Capture, Kind, Method, Missing
+from cpuaudit.model.method import Method
 from cpuaudit.sources import evidence, paste, sampling
 from cpuaudit.sources.archive import hosts, reader, streams, tree
 from cpuaudit.sources.archive.hosts import Place
 from cpuaudit.sources.archive.members import Budget, Slice
 from cpuaudit.sources.archive.tree import Tree
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.host.local import LocalReader
 from cpuaudit.sources.source import HostEvidence
 

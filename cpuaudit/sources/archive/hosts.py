@@ -10,10 +10,13 @@ from typing import NamedTuple
 
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model import identity
-from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
+from cpuaudit.model.facts import Item
+from cpuaudit.model.method import Method
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive import must_gather
 from cpuaudit.sources.archive.tree import Tree
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import HostEvidence
 
 NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence"

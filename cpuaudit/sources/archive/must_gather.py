@@ -10,11 +10,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
+from cpuaudit.model.facts import Item
 from cpuaudit.model.identity import short_name
+from cpuaudit.model.method import Method
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive.tree import NAMESPACES, Tree
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 
 FOLDERS = ("nodes", "host_service_logs", "cluster-scoped-resources", NAMESPACES)
 

@@ -15,13 +15,14 @@ from typing import IO, Any
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model import identity, limits
-from cpuaudit.model.capture import Capture, Kind, Method, Missing
+from cpuaudit.model.method import Method
 from cpuaudit.sources import evidence, sampling
 from cpuaudit.sources.archive import saved, streams
 from cpuaudit.sources.archive.members import Budget, Member, Slice, members_of, tar_index
 from cpuaudit.sources.archive.tree import NAMESPACES, SYSTEM_FOLDERS, Tree, is_passed_over, is_unwanted
+from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.collector import Collector
-from cpuaudit.sources.evidence import EvidenceSpec, How
+from cpuaudit.sources.evidence import EvidenceSpec, How, Kind
 from cpuaudit.sources.source import HostEvidence
 
 _SPECS = (*evidence.SAMPLE, evidence.LOGS, *evidence.COLLECTED, *evidence.TOTALS, evidence.ROTATED_LOGS)

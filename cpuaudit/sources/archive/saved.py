@@ -11,10 +11,14 @@ from typing import IO, Any
 from cpuaudit import __version__
 from cpuaudit.errors import AuditError, ParseError
 from cpuaudit.model import codec, limits
-from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
+from cpuaudit.model.facts import Item
+from cpuaudit.model.method import Method
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 
 FORMAT = 2  # 2 added kinds of item, and a member for each host
 MEMBER = "cpuaudit-capture.json"
+_KINDS = {kind.value: kind for kind in Kind}
 
 
 def dump(captures: list[Capture]) -> bytes:
@@ -37,7 +41,7 @@ def _plain(capture: Capture) -> dict[str, Any]:
         "taken_at": capture.taken_at,
         "system": capture.system,
         "notes": capture.notes,
-        "missing": [missing._asdict() for missing in capture.missing],
+        "missing": [{"kind": each.kind and each.kind.value, "reason": each.reason} for each in capture.missing],
         "items": {kind.value: [item._asdict() for item in items] for kind, items in capture.items.items()},
         "own_pod_uid": capture.own_pod_uid,
         "earlier": capture.earlier and _plain(capture.earlier),
@@ -60,9 +64,9 @@ def _capture(source: str, host: dict[str, Any]) -> Capture:
 
     capture = Capture(source, Method(host["method"]), notes=codec.read(list[str], host["notes"]))
     capture.taken_at, capture.system = (host[key] and text(host[key]) for key in ("taken_at", "system"))
-    capture.missing = [Missing(each["kind"] and Kind(each["kind"]), text(each["reason"])) for each in host["missing"]]
+    capture.missing = [Missing(each["kind"] and _KINDS[each["kind"]], text(each["reason"])) for each in host["missing"]]
     for kind in host["items"]:
-        capture.items[Kind(kind)] = [
+        capture.items[_KINDS[kind]] = [
             Item(text(i["path"]), text(i["text"]), int(i["line"])) for i in host["items"][kind]
         ]
     capture.own_pod_uid = host.get("own_pod_uid") and text(host["own_pod_uid"])

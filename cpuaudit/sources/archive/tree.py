@@ -10,9 +10,9 @@ from typing import Any
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model import identity
-from cpuaudit.model.capture import Capture
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive import streams
+from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.source import HostEvidence
 
 log = logging.getLogger(__name__)

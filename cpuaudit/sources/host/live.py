@@ -11,10 +11,12 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
 from cpuaudit.model import identity
-from cpuaudit.model.capture import Capture, Kind, Method, Missing
+from cpuaudit.model.method import Method
 from cpuaudit.parsers import kubelet_config
 from cpuaudit.sources import evidence, sampling
 from cpuaudit.sources.api import kubectl, listings
+from cpuaudit.sources.capture import Capture, Missing
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.host import remote
 from cpuaudit.sources.host.local import LocalReader
 from cpuaudit.sources.source import CounterSamples, HostEvidence

@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from cpuaudit.model.capture import Item
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import processes
 from cpuaudit.parsers.cgroups import place_of
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector

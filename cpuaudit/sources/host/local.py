@@ -16,7 +16,8 @@ from cpuaudit.model import limits
 from cpuaudit.parsers import cgroups
 from cpuaudit.sources import cgroup_tree, evidence
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
-from cpuaudit.sources.evidence import EvidenceSpec, How, glob_regex
+from cpuaudit.sources.evidence import EvidenceSpec, How
+from cpuaudit.sources.globs import glob_regex
 from cpuaudit.sources.host.folder import Folder
 from cpuaudit.sources.host.live_processes import LiveProcesses
 

@@ -12,12 +12,12 @@ from shlex import quote
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
-from cpuaudit.model.capture import Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers.cgroups import MEMBERS_FILE
 from cpuaudit.parsers.kubelet_log import NEEDLES
 from cpuaudit.sources import cgroup_tree, kernel, logs
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
-from cpuaudit.sources.evidence import EvidenceSpec, How, spec_for
+from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, spec_for
 from cpuaudit.transports.shell import Shell
 
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)

@@ -7,18 +7,18 @@ import re
 from contextlib import suppress
 
 from cpuaudit.errors import ParseError, UsageError
-from cpuaudit.model.capture import Capture, Item, Kind, Method, Missing
+from cpuaudit.model.facts import Item
 from cpuaudit.model.identity import short_name
+from cpuaudit.model.method import Method
 from cpuaudit.parsers import kube
 from cpuaudit.sources import evidence
+from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.collector import Collector
+from cpuaudit.sources.evidence import Kind, Trait
 from cpuaudit.sources.kernel import MASK_KEY
 from cpuaudit.sources.paste import kernel_lines
 from cpuaudit.sources.paste.text import NoEvidence, Text
 from cpuaudit.text import listing
-
-_HOST_FILES = {spec.kind for spec in kernel_lines.SPECS}
-_ONLY_THE_LAST = {Kind.STATE: "state files", Kind.KUBE_CPUSETS: "kube-cpusets tables"}
 
 
 def captures_of(texts: list[Text]) -> list[Capture]:
@@ -50,8 +50,9 @@ def _capture_of(texts: list[Text], node: str | None = None) -> Capture:
         capture.notes += text.notes
         if text.is_empty:
             capture.missing.append(Missing(Kind.LOG, f"{text.name} holds nothing about the CPU manager"))
-        for kind, what in _ONLY_THE_LAST.items():
-            _report_superseded(capture, text, kind, what)
+        for kind in text.items:
+            if kind.has(Trait.SNAPSHOT):
+                _report_superseded(capture, text, kind)
     add_to(capture, texts)
     for host in filter(None, (node, *(text.host for text in texts))):
         capture.add(Kind.HOSTNAME, Item(capture.source, host))
@@ -65,7 +66,7 @@ def add_to(capture: Capture, texts: list[Text]) -> None:
         for kind, items in text.items.items():
             if kind is Kind.LOG:
                 capture.add(kind, Item(text.name, "\n".join(f"{line.line}:{line.text}" for line in items)))
-            elif kind in _HOST_FILES:
+            elif kind.has(Trait.PASTED_BY_PATH):
                 host_files += items
             else:
                 capture.items.setdefault(kind, []).extend(items[-1:] if kind is Kind.STATE else items)
@@ -93,8 +94,7 @@ def _add_host_files(capture: Capture, lines: list[Item]) -> None:
     collector = Collector(kernel_lines.SPECS)
     for path, content in files.items():
         if spec := evidence.spec_for(kernel_lines.SPECS, path):
-            is_one_line = spec.kind in (Kind.CGROUPS, Kind.TOPOLOGY)  # so a second line is a later look at it
-            collector.add_text(spec, path, "\n".join(content[-1:] if is_one_line else content) + "\n")
+            collector.add_text(spec, path, "\n".join(content[-1:] if spec.kind.has(Trait.ONE_LINE) else content) + "\n")
     collector.fill(capture)
 
 
@@ -114,11 +114,12 @@ def _refuse_several_hosts(texts: list[Text]) -> None:
         raise UsageError(f"{listing(with_table)} each hold a kube-cpusets table; scan them one at a time")
 
 
-def _report_superseded(capture: Capture, text: Text, kind: Kind, what: str) -> None:
+def _report_superseded(capture: Capture, text: Text, kind: Kind) -> None:
     """Say that only the last of several was judged. If no prompt ties them to one host, that is a gap."""
     items = text.of(kind)
     if len(items) < 2:
         return
+    what = kind.title.removeprefix("the ") + "s"
     capture.notes.append(f"{text.name} holds {len(items)} {what}; the last, at line {items[-1].line}, counts")
     if not text.is_one_session and len(set(map(_meaning, items))) > 1:
         reason = f"the earlier {what} in {text.name} may be of other hosts, and were not judged; scan each on its own"

@@ -6,14 +6,14 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Item, Kind
 from cpuaudit.model.cpuset import HIGHEST_CPU, CpuSet
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import cgroups
 from cpuaudit.sources import cgroup_tree, evidence
+from cpuaudit.sources.evidence import Kind, Trait
 from cpuaudit.sources.paste.session import Block, Found
 
-_KINDS = (Kind.CGROUPS, Kind.PROCESSES, Kind.TOPOLOGY, Kind.HOSTNAME, Kind.PINNING)
-SPECS = tuple(spec for spec in evidence.SAMPLE if spec.kind in _KINDS)
+SPECS = tuple(spec for spec in evidence.SAMPLE if spec.kind.has(Trait.PASTED_BY_PATH))
 _CPUS = r"\d+(?:[,-]\d+)*"
 _GREP_LINE = re.compile(r"\s*([\w./:,@-]*/[\w.-]+?|cpuset\.[\w.]+):(.*)")
 _CPUSET_FILE = re.compile(r"cpuset\.(?:cpus(?:\.effective)?|effective_cpus)$")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import kubelet_log
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.paste.session import Block, Found
 from cpuaudit.sources.paste.state_files import JSON_OPENING
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.capture import END_MARK, Item, Kind
+from cpuaudit.model.facts import Item
 from cpuaudit.parsers import (
     container_table,
     host_cpu_list,
@@ -23,6 +23,8 @@ from cpuaudit.parsers import (
     pod_table,
     topology,
 )
+from cpuaudit.sources.capture import END_MARK
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.paste import kernel_lines, log_lines, state_files
 from cpuaudit.sources.paste.session import Block, Found
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from cpuaudit.model.capture import Item, Kind
+from cpuaudit.model.facts import Item
+from cpuaudit.sources.evidence import Kind
 
 # What browsers, mail programs and terminals do to text on its way into a paste.
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[mKhl]|\x1b\]0;[^\x07\n]*\x07(?=\S*[\w\[])")

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.capture import Item, Kind
+from cpuaudit.model.facts import Item
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.paste.session import Block, Found
 
 JSON_OPENING = re.compile(r'\{\s*(?:$|"\w+"\s*:)')

@@ -9,15 +9,17 @@ from typing import NamedTuple
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
-from cpuaudit.model.capture import Item, Kind, Missing
+from cpuaudit.model.facts import Item
 from cpuaudit.model.identity import short_name
 from cpuaudit.parsers import kube_cpusets, kubelet_log
+from cpuaudit.sources.capture import Missing
+from cpuaudit.sources.evidence import Kind, Trait
 from cpuaudit.sources.paste import session
 from cpuaudit.sources.paste.recognisers import RECOGNISERS, Recogniser
 from cpuaudit.sources.paste.session import Block, Found
 from cpuaudit.text import listing
 
-_FROM_KUBELET = (Kind.STATE, Kind.LOG, Kind.KUBE_CPUSETS)
+_FROM_KUBELET = [kind for kind in Kind if kind.has(Trait.FROM_KUBELET)]
 _SAYS_NOTHING = re.compile(r"\W*|```\w*|(?:\[sudo\] )?[pP]assword.*:\s*")
 _MOST_RANGES = 8
 
@@ -113,7 +115,7 @@ def _read_one_host(name: str, lines: list[str]) -> Text:
     _name_the_host(text, matches)
     foreign = [match for match in matches if _other_host(match, text.host)]
     for match in matches:
-        if match.found.kind not in (None, *_FROM_KUBELET) and not _other_host(match, text.host):
+        if match.found.kind and match.found.kind not in _FROM_KUBELET and not _other_host(match, text.host):
             text.items.setdefault(match.found.kind, []).append(match.found.item)
     text.notes += _account_for(name, blocks, matches)
     if foreign:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cpuaudit.errors import AuditError
-from cpuaudit.model.capture import Method
+from cpuaudit.model.method import Method
 from cpuaudit.transports.address import Address
 from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.shell import Session
