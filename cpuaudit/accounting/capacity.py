@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from cpuaudit.model.containers import PINNED_POOLS, ContainerSpec, Pod
+from cpuaudit.distributions.interface import Traces
+from cpuaudit.distributions.stock import Distribution
+from cpuaudit.model.containers import PINNED_POOLS, Container, ContainerSpec, Pod
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.report import Host
 from cpuaudit.model.table import Figures, Row, Table
@@ -69,11 +72,30 @@ def requested_millicores(pod: Pod) -> int:
     return (pod.pod_level_millicores or peak(pod, lambda spec: spec.resized_millicores)) + pod.overhead_millicores
 
 
+class Scanned(NamedTuple):
+    """A host, with the API data that it was judged by, and its distribution if it was read."""
+
+    host: Host
+    cluster: Cluster | None
+    distribution: Distribution | None
+
+
+def _exclusive_cpus(pod: Pod, cluster: Cluster, distribution: Distribution) -> Callable[[ContainerSpec], int]:
+    """Return a function that says how many exclusive CPUs a kubelet would give each container of a pod."""
+
+    def cpus_of(spec: ContainerSpec) -> int:
+        owed = distribution.entitlement(Container.of(pod, spec.name, cluster.namespace_labels.get(pod.namespace)))
+        return owed.cpus if owed.pool == "exclusive" else 0
+
+    return cpus_of
+
+
 @dataclass(frozen=True)
 class _Supply:
     """What one node can still offer to pinned pods."""
 
     host: Host
+    distribution: Distribution
     closed_because: str | None
     schedulable_millicores: int | None
 
@@ -113,10 +135,11 @@ class _Supply:
         threads = max((len(core) for numa in self.host.numa for core in numa.cores), default=1)
         return threads if "full-pcpus-only" in self.host.policy_options else 1
 
-    def fits(self, pod: Pod) -> bool:
-        exclusive, isolated = _pinned_needs(pod)
+    def fits(self, pod: Pod, cluster: Cluster) -> bool:
+        exclusive_cpus = _exclusive_cpus(pod, cluster, self.distribution)
+        exclusive, isolated = peak(pod, exclusive_cpus), _isolated_cpus(pod)
         has_millicores = self.schedulable_millicores is None or requested_millicores(pod) <= self.schedulable_millicores
-        is_aligned = all(pod.exclusive_cpus(spec) % self._step == 0 for spec in pod.containers)
+        is_aligned = all(exclusive_cpus(spec) % self._step == 0 for spec in pod.containers)
         has_cpus = exclusive <= self.largest_pod() and isolated <= len(self.free_isolated)
         return not self.closed_because and has_millicores and is_aligned and has_cpus
 
@@ -126,15 +149,16 @@ class _Supply:
             yield {"node": self.host.label, "numa": str(numa.id)}, numa.cpus
 
 
-def _pinned_needs(pod: Pod) -> tuple[int, int]:
-    return peak(pod, pod.exclusive_cpus), peak(pod, lambda spec: spec.isolated)
+def _isolated_cpus(pod: Pod) -> int:
+    """Return how many isolated CPUs the device plugin must have free, whether or not kubelet then uses them."""
+    return peak(pod, lambda spec: spec.isolated)
 
 
 def _is_supply_known(host: Host) -> bool:
     return host.cpus.free is not None or host.cpu_manager_policy == "none"
 
 
-def _supply(host: Host, cluster: Cluster) -> _Supply:
+def _supply(host: Host, distribution: Distribution, cluster: Cluster) -> _Supply:
     name = host.node_name or ""
     node = cluster.nodes.get(name)
     bound = sum(requested_millicores(pod) for pod in cluster.pods_by_node.get(name, ()) if not pod.finished)
@@ -144,10 +168,10 @@ def _supply(host: Host, cluster: Cluster) -> _Supply:
         "policy none": host.cpu_manager_policy == "none",
     }
     closed_because = next((reason for reason, holds in reasons.items() if holds), None)
-    return _Supply(host, closed_because, node.millicores - bound if node and node.millicores else None)
+    return _Supply(host, distribution, closed_because, node.millicores - bound if node and node.millicores else None)
 
 
-def measure(hosts: list[tuple[Host, Cluster | None]]) -> Figures:
+def measure(hosts: list[Scanned]) -> Figures:
     """The tables that `cpuaudit capacity` shows, from each host and the API data that it was judged by."""
     systems = _by_system(hosts)
     everyone = [supply for system in systems for supply in system.supplies]
@@ -191,13 +215,13 @@ def measure(hosts: list[tuple[Host, Cluster | None]]) -> Figures:
 class _System:
     """One cluster's hosts. Pods, quotas and waiting pods never count across systems."""
 
-    def __init__(self, name: str | None, hosts: list[Host], cluster: Cluster) -> None:
-        self.name, self.hosts, self.cluster = name, hosts, cluster
+    def __init__(self, name: str | None, scanned: list[Scanned], cluster: Cluster) -> None:
+        self.name, self.hosts, self.cluster = name, [each.host for each in scanned], cluster
         self.supplies: list[_Supply] = []
         self.unknown: list[Host] = []
-        for host in hosts:
-            if _is_supply_known(host):
-                self.supplies.append(_supply(host, cluster))
+        for host, _, distribution in scanned:
+            if distribution and _is_supply_known(host):
+                self.supplies.append(_supply(host, distribution, cluster))
             elif host.status not in _OFFERS_NOTHING:
                 self.unknown.append(host)
 
@@ -222,13 +246,13 @@ class _System:
             yield f"{count(len(unscanned), 'other node')} of {self.name or 'the cluster'} may have room; use --cluster"
 
 
-def _by_system(hosts: list[tuple[Host, Cluster | None]]) -> list[_System]:
-    members: dict[str | None, list[Host]] = {}
+def _by_system(hosts: list[Scanned]) -> list[_System]:
+    members: dict[str | None, list[Scanned]] = {}
     apis: dict[str | None, dict[int, Cluster]] = {}
-    for host, cluster in hosts:
-        members.setdefault(host.system, []).append(host)
-        if cluster:
-            apis.setdefault(host.system, {})[id(cluster)] = cluster
+    for each in hosts:
+        members.setdefault(each.host.system, []).append(each)
+        if each.cluster:
+            apis.setdefault(each.host.system, {})[id(each.cluster)] = each.cluster
     return [_System(name, each, _joined(list(apis.get(name, {}).values()))) for name, each in members.items()]
 
 
@@ -317,10 +341,15 @@ def _namespaces(hosts: list[Host], cluster: Cluster) -> Iterator[Row]:
 def _waiting(system: _System) -> Iterator[Row]:
     # A Pending pod that kubelet has admitted already holds its CPUs.
     admitted = {each.pod_uid for supply in system.supplies for each in supply.host.containers if each.assigned}
-    for pod in system.cluster.pods:
-        exclusive, isolated = _pinned_needs(pod)
-        if (pod.refusal or (pod.phase == "Pending" and pod.uid not in admitted)) and (exclusive or isolated):
-            fits_on = [supply.host.label for supply in system.supplies if supply.fits(pod)]
+    cluster = system.cluster
+    static = [supply.distribution for supply in system.supplies if supply.host.cpu_manager_policy == "static"]
+    for pod in cluster.pods:
+        if not pod.refusal and (pod.phase != "Pending" or pod.uid in admitted):
+            continue
+        exclusive = max(peak(pod, _exclusive_cpus(pod, cluster, each)) for each in static or [Distribution(Traces())])
+        isolated = _isolated_cpus(pod)
+        if exclusive or isolated:
+            fits_on = [supply.host.label for supply in system.supplies if supply.fits(pod, cluster)]
             yield {
                 "pod": f"{pod.namespace}/{pod.name}",
                 "state": pod.refusal or pod.phase,

@@ -34,4 +34,8 @@ def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
         outcome.cluster or (cluster if outcome.host.node_name or not outcome.host.was_read else None)
         for outcome in outcomes
     ]
-    output.figures(capacity.measure(list(zip(hosts, apis))), interrupted=scanner.interrupted.is_set())
+    distributions = (outcome.distribution for outcome in outcomes)
+    output.figures(
+        capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions))),
+        interrupted=scanner.interrupted.is_set(),
+    )

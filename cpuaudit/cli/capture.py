@@ -21,10 +21,11 @@ def command(path: str, **given: Any) -> None:
     It holds names of hosts, pods and processes, and no environment values, keys or tokens.
     """
     from cpuaudit.cli.progress import TerminalProgress
+    from cpuaudit.model.method import Method
     from cpuaudit.render.view.headline import cause_of
     from cpuaudit.scanning.scanner import Scanner, told_apart
     from cpuaudit.sources.archive import saved
-    from cpuaudit.sources.capture import Capture, Method, Missing
+    from cpuaudit.sources.capture import Capture, Missing
     from cpuaudit.text import count
 
     request = options.request(**given)

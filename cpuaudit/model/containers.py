@@ -121,11 +121,6 @@ class Pod:
     def container(self, name: str | None) -> ContainerSpec | None:
         return next((spec for spec in self.containers if spec.name == name), None)
 
-    def exclusive_cpus(self, spec: ContainerSpec) -> int:
-        """How many CPUs the static policy owes this container."""
-        qualifies = self.qos == "Guaranteed" and not self.has_pod_level_resources
-        return spec.millicores // 1000 if qualifies and spec.millicores % 1000 == 0 else 0
-
 
 class Moment(Enum):
     """When a container was seen, against the rest of the evidence."""
@@ -178,9 +173,25 @@ class Container(NamedTuple):
     crio_shared: CpuSet = NO_CPUS  # the CPUs that CRI-O lends it beside its exclusive ones
     moment: Moment = Moment.SAME
     logged: Fact[str | None] | None = None  # the log line that gave it its entry; the value is the time
+    namespace_labels: dict[str, str] | None = None  # None: the API did not list its namespace
     role: Role = "unknown"
     by_label: bool = False  # on platform CPUs only because it labelled itself
     pool: Pool = "unknown"
+
+    @staticmethod
+    def of(pod: Pod, name: str | None, namespace_labels: dict[str, str] | None = None) -> Container:
+        """Describe a container that only the API knows of."""
+        return Container(
+            pod.namespace,
+            pod.name,
+            name,
+            pod_uid=pod.uid,
+            qos=pod.qos,
+            workload=pod.workload,
+            managed=pod.managed,
+            api_pod=pod,
+            namespace_labels=namespace_labels,
+        )
 
     def asked_crio_for(self, annotation: str) -> bool:
         """Whether an annotation such as `cpu-shared.crio.io` applies to this container."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cpuaudit.model.containers import PLATFORM_LABEL, Container, Pod
+from cpuaudit.model.containers import Pod
 from cpuaudit.model.facts import Gap
 from cpuaudit.model.identity import short_name
 from cpuaudit.node.parsed import ParsedEvidence
@@ -21,20 +21,9 @@ class ApiView:
     node_name: str | None = None
     node: ApiNode | None = None
     pods: list[Pod] = field(default_factory=list)
-    namespace_labels: dict[str, str | None] = field(default_factory=dict)
+    namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     why_no_pods: str | None = NO_API
     gaps: tuple[Gap, ...] = ()
-
-    def has_platform_label(self, container: Container) -> bool | None:
-        """Whether the pod or its namespace is labelled as platform. None if either's labels are unknown."""
-        if self.is_labelled(container, "platform"):
-            return True
-        return False if container.api_pod and container.namespace in self.namespace_labels else None
-
-    def is_labelled(self, container: Container, value: str) -> bool:
-        """Whether StarlingX's component label is known to have this value on the pod or its namespace."""
-        on_pod = container.api_pod.labels.get(PLATFORM_LABEL) if container.api_pod else None
-        return value in (on_pod, self.namespace_labels.get(container.namespace or ""))
 
 
 def view_of(cluster: Cluster | None, parsed: ParsedEvidence, host: str | None) -> ApiView:

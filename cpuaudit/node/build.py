@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cpuaudit import distributions
+from cpuaudit.distributions.interface import Traces, version_in
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.model.policy import Policy
-from cpuaudit.node import distributions, moments
+from cpuaudit.node import moments
 from cpuaudit.node.api_view import ApiView, view_of
 from cpuaudit.node.classify import classify
 from cpuaudit.node.container_index import ContainerIndex
@@ -19,6 +21,7 @@ from cpuaudit.node.platform_cpus import find_platform_cpus
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
 from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 
 
 def build_node(
@@ -31,21 +34,27 @@ def build_node(
 ) -> Node:
     """Parse a host's evidence, work out the facts of the host, then list and classify its containers."""
     parsed = parse_evidence(capture, with_rotated_logs=with_rotated_logs)
-    kubelet = read_settings(parsed)
+    traces = _traces_in_files(parsed)
+    installed = distributions.identify(traces)
+    kubelet = read_settings(parsed, installed)
     name = _host_name(parsed)
     api = view_of(cluster, parsed, kubelet.node_name or name)
     isolated = value_of(parsed.topology.isolated or parsed.history.isolated()) or NO_CPUS
-    platform = find_platform_cpus(parsed, kubelet, policy, name, isolated)
+    platform = find_platform_cpus(parsed, installed, kubelet, policy, name, isolated)
     cpu_manager_policy = _policy_in_force(parsed, kubelet)
     pool = None if cpu_manager_policy == "none" else _shared_pool(parsed)
     version = _kubelet_version(parsed, api)
-    behaviour = distributions.identify(
-        parsed,
-        kubelet,
-        cpu_manager_policy=cpu_manager_policy,
-        kubelet_version=version,
+    set_aside = CpuSet.union((value_of(platform.cpus), value_of(kubelet.reserved)))
+    traces = replace(
+        traces,
+        kubernetes=version_in(version),
+        policy=cpu_manager_policy,
+        is_strict=kubelet.has("strict-cpu-reservation"),
+        has_all_settings=kubelet.fully_known,
+        node_labels=api.node.labels if api.node else None,
         pool=value_of(pool),
         platform=value_of(platform.cpus),
+        platform_entries=tuple(cpus for cpus in parsed.repeated_entries if cpus & set_aside),
     )
     index = ContainerIndex(parsed, api.pods)
     host = Node(
@@ -55,7 +64,7 @@ def build_node(
         api=api,
         kubelet=kubelet,
         kubelet_version=version,
-        behaviour=behaviour,
+        distribution=distributions.identify(traces),
         cpu_manager_policy=cpu_manager_policy,
         platform=platform.cpus,
         platform_source=platform.source,
@@ -72,9 +81,23 @@ def build_node(
     return replace(host, containers=classified, notes=(*host.notes, *moments.changes(parsed, classified)))
 
 
+def _traces_in_files(parsed: ParsedEvidence) -> Traces:
+    """Gather what shows a host's distribution before kubelet's settings are known."""
+    capture = parsed.capture
+    kubelets_files = (*capture.of(Kind.STATE), *capture.of(Kind.KUBELET_FLAGS), *capture.of(Kind.KUBELET_CONFIG))
+    cgroup_roots = (item.path.rpartition("kubepods")[0] or item.path for item in capture.of(Kind.CGROUPS))
+    has_patched_log = any(kind in parsed.history.latest for kind in ALLOCATIONS)
+    return Traces(
+        paths=frozenset((*(item.path for item in kubelets_files), *cgroup_roots)),
+        kinds=frozenset(kind.value for kind, items in capture.items.items() if items),
+        settings=parsed.settings,
+        has_patched_output=has_patched_log or bool(parsed.table and parsed.table.platform_row),
+    )
+
+
 def _host_name(parsed: ParsedEvidence) -> str | None:
     """The name in the host's own files, or else in a kube-cpusets table, or else in the log's prefix."""
-    return parsed.capture.hostname or parsed.setting("host") or parsed.history.host
+    return parsed.capture.hostname or parsed.settings.get("host") or parsed.history.host
 
 
 def _kubelet_version(parsed: ParsedEvidence, api: ApiView) -> str | None:
@@ -91,7 +114,7 @@ def _policy_in_force(parsed: ParsedEvidence, kubelet: KubeletSettings) -> str | 
     history = parsed.history
     only_static_logs = (*ALLOCATIONS, EventKind.ENTRY, EventKind.RESERVED)
     return (
-        parsed.setting("cpumanager_policy")
+        parsed.settings.get("cpumanager_policy")
         or value_of(kubelet.policy)
         or value_of(history.detail(EventKind.STARTED))
         or ("static" if any(kind in history.latest for kind in only_static_logs) else None)

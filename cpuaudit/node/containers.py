@@ -211,7 +211,7 @@ class _Builder:
                 continue
             container.runtime, container.qos, container.shares = (row.cpus, container.qos or row.qos, row.shares)
             is_pinned = row.group in ("platform", "isolated", "guaranteed", "unknown")
-            if is_pinned and self._parsed.setting("cpumanager_policy") != "none" and not container.assigned:
+            if is_pinned and self._parsed.settings.get("cpumanager_policy") != "none" and not container.assigned:
                 if not (self._parsed.state and container.pod_uid):
                     container.assigned = self._claim_entry(container) or row.cpus
                 elif self._has_ended(container):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from enum import Enum
 
 from cpuaudit.model.containers import Container, Moment
 from cpuaudit.model.cpuset import CpuSet
@@ -15,18 +14,6 @@ from cpuaudit.node.platform_cpus import PlatformSource
 from cpuaudit.parsers import cgroups
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import listing, printable
-
-
-class NotApplicable(Enum):
-    """Why a host has no split between platform and application CPUs. The values are shown to the user."""
-
-    STORAGE_NODE = "a storage node runs no applications"
-    STANDARD_CONTROLLER = "all the CPUs of a standard controller are platform CPUs"
-    SYSTEM_CONTROLLER = "all the CPUs of a system controller are platform CPUs"
-    VIRTUAL_SYSTEM = "a virtual system does not pin pods"
-    OPENSTACK_COMPUTE = "an OpenStack compute keeps every pod on the platform CPUs by design"
-    ALL_PLATFORM = "every CPU of this host is a platform CPU"
-    NO_RESERVATION = "this kubelet reserves no CPUs; give --platform-cpus if some are meant for the platform"
 
 
 def has_kubelet(node: Node) -> bool:
@@ -43,34 +30,16 @@ def has_kubelet(node: Node) -> bool:
     )
 
 
-def why_not_applicable(node: Node) -> NotApplicable | None:
-    """Why a host has no platform/application split, if there is positive evidence of that."""
-    setting = node.parsed.setting
-    is_static = node.cpu_manager_policy == "static"
-    if setting("nodetype") == "storage":
-        return NotApplicable.STORAGE_NODE
-    if setting("nodetype") == "controller" and "worker" not in (setting("subfunction") or "worker"):
-        return NotApplicable.STANDARD_CONTROLLER
-    if setting("distributed_cloud_role") == "systemcontroller" and setting("nodetype") != "worker":
-        return NotApplicable.SYSTEM_CONTROLLER
-    if (setting("virtual_system") or "").lower() == "true" and not is_static:
-        return NotApplicable.VIRTUAL_SYSTEM
-    if node.api.node and node.api.node.openstack_compute and not is_static:
-        return NotApplicable.OPENSTACK_COMPUTE
-    if (
-        node.platform_source is PlatformSource.WORKER_RESERVED
-        and node.platform
-        and node.online
-        and node.online <= node.platform.value
-    ):
-        return NotApplicable.ALL_PLATFORM
-    if (
-        not node.platform
-        and node.kubelet.fully_known
-        and node.cpu_manager_policy == "none"
-        and not node.behaviour.is_starlingx
-    ):
-        return NotApplicable.NO_RESERVATION
+def why_not_applicable(node: Node) -> str | None:
+    """Say why a host has no split between platform and application CPUs, if there is positive evidence of that."""
+    if node.distribution.why_no_split:
+        return node.distribution.why_no_split
+    if node.platform:
+        is_configured = node.platform_source is PlatformSource.WORKER_RESERVED
+        if is_configured and node.online and node.online <= node.platform.value:
+            return "every CPU of this host is a platform CPU"
+    elif node.kubelet.fully_known and node.cpu_manager_policy == "none" and not node.distribution.defines_platform_cpus:
+        return "this kubelet reserves no CPUs; give --platform-cpus if some are meant for the platform"
     return None
 
 
@@ -83,7 +52,7 @@ def may_be_openstack_compute(node: Node) -> bool:
 
     Only the node's label tells that design from Launchpad 1851569, where the same thing was a bug.
     """
-    if not node.behaviour.is_starlingx or node.cpu_manager_policy != "none" or not node.platform or node.api.node:
+    if node.distribution.confines_every_pod is not None or not node.platform:
         return False
     unpinned = CpuSet.union(value_of(each.cgroup or each.runtime) for each in node.running)
     return (root_cpus(node) or unpinned).confined_to(node.platform.value)

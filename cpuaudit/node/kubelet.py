@@ -6,6 +6,7 @@ import math
 import re
 from dataclasses import dataclass
 
+from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Gap
 from cpuaudit.model.method import Method
@@ -49,7 +50,7 @@ class KubeletSettings:
         return option in (self.options or ())
 
 
-def read_settings(parsed: ParsedEvidence) -> KubeletSettings:
+def read_settings(parsed: ParsedEvidence, distribution: Distribution) -> KubeletSettings:
     """Work out kubelet's settings from its flags, its files and its log."""
     capture, history = parsed.capture, parsed.history
     flags = kubelet_config.flags_in(capture.of(Kind.KUBELET_FLAGS))
@@ -57,7 +58,7 @@ def read_settings(parsed: ParsedEvidence) -> KubeletSettings:
     found = {**from_files, **flags}
     lost = "lost" in (parsed.status(Kind.KUBELET_FLAGS).outcome, parsed.status(Kind.KUBELET_CONFIG).outcome)
     # StarlingX gives kubelet its CPU settings as flags, so without those the file says nothing.
-    lacks_flags = bool(parsed.setting("sw_version")) and not any(key in found for key in _CPU_FLAGS)
+    lacks_flags = distribution.sets_cpus_by_flags and not any(key in found for key in _CPU_FLAGS)
     fully_known = files_are_whole and not lost and not lacks_flags
 
     policy = found.get("cpu-manager-policy")
@@ -78,7 +79,7 @@ def read_settings(parsed: ParsedEvidence) -> KubeletSettings:
     logged = history.cpus(EventKind.RESERVED)
     estimate = None
     if not reserved and count and not (logged and len(logged.value) == count.value):
-        reserved = estimate = _estimate_reserved(count, parsed, options or frozenset())
+        reserved = estimate = _estimate_reserved(count, parsed, distribution, options or frozenset())
     elif not reserved and not (fully_known and policy and policy.value == "none"):
         reserved = logged
     flags_suffice = all(key in flags for key in _CPU_FLAGS)
@@ -88,7 +89,7 @@ def read_settings(parsed: ParsedEvidence) -> KubeletSettings:
         )
     # On StarlingX a file has these flags. If only the command line does, that file was lost.
     only_running = [key for key in _CPU_FLAGS if key in flags and flags[key].evidence.file.startswith("/proc/")]
-    if parsed.setting("sw_version") and only_running and _value(found, "cpu-manager-policy") == "static":
+    if distribution.sets_cpus_by_flags and only_running and _value(found, "cpu-manager-policy") == "static":
         parser.gaps.append(Gap(f"no file gives kubelet --{only_running[0]}, so its next start could not be checked"))
 
     running = kubelet_config.flags_in(
@@ -153,7 +154,9 @@ def _counted_reservation(found: dict[str, Fact[str]]) -> Fact[int] | None:
     return Fact(count, amounts[0].evidence) if count else None
 
 
-def _estimate_reserved(count: Fact[int], parsed: ParsedEvidence, options: frozenset[str]) -> Fact[CpuSet] | None:
+def _estimate_reserved(
+    count: Fact[int], parsed: ParsedEvidence, distribution: Distribution, options: frozenset[str]
+) -> Fact[CpuSet] | None:
     """The CPUs that kubelet would pick for a count: whole cores of the first NUMA node, lowest first.
 
     None where it picks otherwise: if the cores or nodes differ in size, or an option spreads CPUs out.
@@ -165,5 +168,5 @@ def _estimate_reserved(count: Fact[int], parsed: ParsedEvidence, options: frozen
     in_order = sorted(cores, key=lambda core: [not core & node for node in nodes])
     cpus = CpuSet.of([cpu for core in in_order for cpu in core][: count.value])
     # A stock kubelet never hands out a reserved CPU, so an entry on one shows that the estimate is wrong.
-    is_disproved = not parsed.setting("sw_version") and any(entry.cpus.value & cpus for entry in parsed.entries)
+    is_disproved = not distribution.defines_platform_cpus and any(entry.cpus.value & cpus for entry in parsed.entries)
     return None if is_disproved else Fact(cpus, count.evidence)

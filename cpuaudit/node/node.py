@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from cpuaudit.distributions.interface import PlatformPods
+from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.containers import PINNED_POOLS, Container, Moment, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import EvidenceType, Fact, Gap, value_of
 from cpuaudit.model.policy import Policy
 from cpuaudit.node.api_view import ApiView
 from cpuaudit.node.container_index import ContainerIndex
-from cpuaudit.node.distributions import KubeletBehaviour, PlatformPods
 from cpuaudit.node.history import History
 from cpuaudit.node.kubelet import KubeletSettings
 from cpuaudit.node.parsed import ParsedEvidence
@@ -34,7 +35,7 @@ class Node:
     api: ApiView
     kubelet: KubeletSettings
     kubelet_version: str | None
-    behaviour: KubeletBehaviour
+    distribution: Distribution
     cpu_manager_policy: str | None  # the one that placed the containers, whatever is configured now
     platform: Fact[CpuSet] | None
     platform_source: PlatformSource | None
@@ -129,7 +130,7 @@ class Node:
         narrowed = (each.cgroup and everywhere and not everywhere <= each.cgroup.value for each in self.running)
         return (
             self.cpu_manager_policy == "none"
-            and self.behaviour.platform_pods is not PlatformPods.BY_RUNTIME
+            and self.distribution.platform_pods is not PlatformPods.BY_RUNTIME
             and any(narrowed)
         )
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from cpuaudit.distributions.stock import Distribution
 from cpuaudit.errors import ParseError
 from cpuaudit.model.containers import ContainerIdentity, Interrupt, Process
 from cpuaudit.model.cpuset import CpuSet
@@ -84,18 +85,20 @@ class ParsedEvidence:
         held = {(entry.cpus.value, entry.pod_uid or entry.container_id) for entry in self.entries}
         return [cpus for cpus, pods in Counter(cpus for cpus, _ in held).items() if pods > 1]
 
-    def setting(self, key: str) -> str | None:
-        """A StarlingX setting, from the host's own files or else from the header of a kube-cpusets table."""
-        fact = self.platform_settings.get(key) or (self.table.header.get(key) if self.table else None)
-        return value_of(fact)
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        """The distribution's settings, from the host's own files or else from the header of a kube-cpusets table."""
+        header = self.table.header if self.table else {}
+        return {key: fact.value for key, fact in {**header, **self.platform_settings}.items()}
 
 
 def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEvidence:
     """Run each parser over its kind of item."""
     parser = GapRecorder(capture)
     # A bundle from 25.09 on has the state twice. The section was taken beside the masks, the file minutes later.
-    # Unless a flag says otherwise, kubelet's usual path beats k0s's.
-    state_items = sorted(capture.of(Kind.STATE), key=lambda item: (not item.path.endswith(".info"), "k0s" in item.path))
+    # Unless a flag says otherwise, kubelet's usual path beats another distribution's.
+    usual = Distribution.paths.state
+    state_items = sorted(capture.of(Kind.STATE), key=lambda item: (not item.path.endswith(".info"), item.path != usual))
     has_two = capture.method is Method.BUNDLE and len(state_items) > 1
     cpu_manager_state, unreadable_state = _parse_state(parser, capture, state_items[0]) if state_items else (None, None)
     later_state = _parse_state(parser, capture, state_items[-1])[0] if has_two else None

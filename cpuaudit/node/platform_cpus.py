@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import Enum
 
+from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Gap
 from cpuaudit.model.policy import Policy
-from cpuaudit.node.distributions import is_starlingx
 from cpuaudit.node.kubelet import KubeletSettings
 from cpuaudit.node.parsed import GapRecorder, ParsedEvidence
 from cpuaudit.parsers.kubelet_log import EventKind
@@ -39,14 +39,20 @@ class PlatformCpus:
     gaps: tuple[Gap, ...]
 
 
+_KUBELETS = (PlatformSource.RESERVATION, PlatformSource.LOG, PlatformSource.ESTIMATE)
+
+
 def find_platform_cpus(
-    parsed: ParsedEvidence, kubelet: KubeletSettings, policy: Policy, host: str | None, isolated: CpuSet
+    parsed: ParsedEvidence,
+    distribution: Distribution,
+    kubelet: KubeletSettings,
+    policy: Policy,
+    host: str | None,
+    isolated: CpuSet,
 ) -> PlatformCpus:
     """Ask every source, and take the first that names any CPUs."""
     parser = GapRecorder(parsed.capture)
-    option, table, reserved = policy.platform_cpus_option, parsed.table, kubelet.reserved or kubelet.running_reserved
-    unisolated = Fact(reserved.value - isolated, reserved.evidence) if reserved else None
-    is_logged = reserved is not None and reserved == parsed.history.cpus(EventKind.RESERVED)
+    option, table = policy.platform_cpus_option, parsed.table
     answers = {
         PlatformSource.OPTION: Fact(option, Evidence("--platform-cpus", None, str(option))) if option else None,
         PlatformSource.WORKER_RESERVED: _in_worker_reserved(parsed, parser),
@@ -54,24 +60,33 @@ def find_platform_cpus(
         PlatformSource.KUBE_CPUSETS: table.pools.get("Platform") or table.platform_row if table else None,
         PlatformSource.HOST_CPU_LIST: parsed.host_cpus.platform if parsed.host_cpus else None,
         PlatformSource.POLICY_FILE: policy.platform_cpus_of(host),
-        PlatformSource.RESERVATION: None if is_logged or kubelet.reserved_is_estimate else unisolated,
-        PlatformSource.LOG: logged_platform_entry(parsed) or (unisolated if is_logged else None),
-        PlatformSource.ESTIMATE: unisolated if kubelet.reserved_is_estimate else None,
+        **_by_kubelet(parsed, kubelet, isolated),
     }
-    known = [(source, fact) for source in PlatformSource if (fact := answers[source]) and fact.value]
+    known = [(source, fact) for source in PlatformSource if (fact := answers.get(source)) and fact.value]
     if not known:
         return PlatformCpus(None, None, (), tuple(parser.gaps))
     (source, chosen), *others = known
     notes = []
     for other_source, other in others:
-        # StarlingX reserves its vswitch CPUs too, so a wider reservation is no disagreement.
-        is_kubelets = other_source in (PlatformSource.RESERVATION, PlatformSource.LOG, PlatformSource.ESTIMATE)
-        may_be_wider = is_kubelets and is_starlingx(parsed) and chosen.value <= other.value
-        if other.value != chosen.value and not may_be_wider:
+        may_be_wider = other_source in _KUBELETS and distribution.reserves_more_than_platform
+        if other.value != chosen.value and not (may_be_wider and chosen.value <= other.value):
             notes.append(
                 f"the platform CPUs are {chosen.value} by {source.value}, but {other.value} by {other_source.value}"
             )
     return PlatformCpus(chosen, source, tuple(notes), tuple(parser.gaps))
+
+
+def _by_kubelet(
+    parsed: ParsedEvidence, kubelet: KubeletSettings, isolated: CpuSet
+) -> dict[PlatformSource, Fact[CpuSet] | None]:
+    """Return what kubelet says: the CPUs that it logged for platform pods, and its reservation less isolated CPUs."""
+    answers = {PlatformSource.LOG: logged_platform_entry(parsed)}
+    if reserved := kubelet.reserved or kubelet.running_reserved:
+        source = PlatformSource.ESTIMATE if kubelet.reserved_is_estimate else PlatformSource.RESERVATION
+        if reserved == parsed.history.cpus(EventKind.RESERVED):
+            source = PlatformSource.LOG
+        answers[source] = answers.get(source) or Fact(reserved.value - isolated, reserved.evidence)
+    return answers
 
 
 def _in_worker_reserved(parsed: ParsedEvidence, parser: GapRecorder) -> Fact[CpuSet] | None:

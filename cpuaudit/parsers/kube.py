@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.containers import ISOLATED_RESOURCE, PLATFORM_LABEL, ContainerSpec, Pod, State
+from cpuaudit.model.containers import ISOLATED_RESOURCE, ContainerSpec, Pod, State
 from cpuaudit.parsers import workload
 from cpuaudit.parsers.kube_objects import CONFIG_HASH, FORCE_EVICT, HELM_LABELS, MANAGED, WORKLOAD_KINDS, Json
 from cpuaudit.parsers.quantity import milli
@@ -29,7 +29,7 @@ class ApiNode:
     name: str
     address: str | None
     version: str | None
-    openstack_compute: bool
+    labels: dict[str, str]
     being_removed: bool
     cordoned: bool
     ready: bool
@@ -47,7 +47,7 @@ class Cluster:
     node_of: dict[str, str | None] = field(default_factory=dict)  # by pod UID or container ID
     nodes: dict[str, ApiNode] = field(default_factory=dict)
     objects_by_node: dict[str | None, list[Json]] = field(default_factory=dict)  # the namespaces are under None
-    namespace_labels: dict[str, str | None] = field(default_factory=dict)  # the value of the platform label
+    namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     quota_millicores: dict[str, int] = field(default_factory=dict)
     helm_names: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by namespace and workload
     problem: str | None = None
@@ -79,7 +79,7 @@ def _add(cluster: Cluster, found: Json) -> None:
         uid = None if pod.workload.kind == "StaticPod" else pod.uid
         cluster.node_of.update((key, pod.node) for key in (uid, *(c.id for c in pod.containers)) if key)
     elif found["kind"] == "Namespace":
-        cluster.namespace_labels[meta["name"]] = meta.get("labels", {}).get(PLATFORM_LABEL)
+        cluster.namespace_labels[meta["name"]] = meta.get("labels", {})
         cluster.objects_by_node.setdefault(None, []).append(found)
     elif found["kind"] == "Node":
         cluster.nodes[meta["name"]] = _node(meta, spec, status)
@@ -104,7 +104,7 @@ def _node(meta: Json, spec: Json, status: Json) -> ApiNode:
         name=meta["name"],
         address=next(addresses, None),
         version=status.get("nodeInfo", {}).get("kubeletVersion"),
-        openstack_compute=meta.get("labels", {}).get("openstack-compute-node", "disabled") != "disabled",
+        labels=meta.get("labels", {}),
         being_removed=any(taint["key"] == "ToBeDeletedByClusterAutoscaler" for taint in spec.get("taints", ())),
         cordoned=bool(spec.get("unschedulable")),
         ready=all(each.get("status") == "True" for each in status.get("conditions", ()) if each["type"] == "Ready"),

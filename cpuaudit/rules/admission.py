@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cpuaudit.model.containers import PINNED_POOLS, Container, ContainerSpec, Moment, Pod
+from cpuaudit.model.containers import PINNED_POOLS, Container, Moment
 from cpuaudit.model.facts import Evidence, Gap, value_of
 from cpuaudit.node import Node, reasons
-from cpuaudit.node.distributions import PlatformPods
 from cpuaudit.rules import needs
 from cpuaudit.rules.fault import Fault, evidence_of
 from cpuaudit.rules.rule import SHOW_STATE, rule
@@ -70,22 +69,14 @@ def _required_without_cpus(node: Node, already_found: set[str | None]) -> Iterat
 
 def _qualified_without_cpus(node: Node) -> Iterator[Fault]:
     for container in node.running:
-        pod, spec = container.api_pod, container.spec
-        if (
-            container.pool != "shared"
-            or not pod
-            or not spec
-            or pod.deleted
-            or pod.finished
-            or container.moment is not Moment.SAME
-        ):
+        pod = container.api_pod
+        if container.pool != "shared" or not pod or pod.deleted or pod.finished or container.moment is not Moment.SAME:
             continue
-        # A kubelet that pins platform pods does that first, whatever they request.
-        if node.behaviour.platform_pods is PlatformPods.BY_ENTRY and _is_platform_to_kubelet(node, container):
-            continue
-        if owed := _owed(node, pod, spec):
+        entitlement = node.distribution.entitlement(container)
+        if entitlement.pool in PINNED_POOLS:
+            owed = count(entitlement.cpus, f"{entitlement.pool} CPU")
             request = Evidence(
-                "Kubernetes API", None, f"pod {pod.namespace}/{pod.name} is {pod.qos}; {spec.name} requests {owed}"
+                "Kubernetes API", None, f"pod {pod.namespace}/{pod.name} is {pod.qos}; {container.name} requests {owed}"
             )
             yield Fault(
                 f"it qualifies for {owed}, but has no entry and runs in the shared pool",
@@ -96,19 +87,6 @@ def _qualified_without_cpus(node: Node) -> Iterator[Fault]:
                 eviction_helps=True,
                 transient=True,
             )
-
-
-def _is_platform_to_kubelet(node: Node, container: Container) -> bool:
-    return container.namespace == "kube-system" or bool(node.api.has_platform_label(container))
-
-
-def _owed(node: Node, pod: Pod, spec: ContainerSpec) -> str | None:
-    if whole := pod.exclusive_cpus(spec):
-        return count(whole, "exclusive CPU")
-    if not spec.isolated or not node.behaviour.pins_platform_pods:
-        return None
-    qualifies = node.behaviour.isolates_any_qos or (pod.qos != "Guaranteed" and spec.millicores % 1000 == 0)
-    return count(spec.isolated, "isolated CPU") if qualifies else None
 
 
 @rule(
@@ -137,15 +115,7 @@ def admission_refused(node: Node) -> Iterator[Fault]:
                 Evidence("Kubernetes API", None, f"pod {pod.namespace}/{pod.name} is Failed: {pod.refusal}"),
                 *evidence_of(node.pool),
             ],
-            container=Container(
-                pod.namespace,
-                pod.name,
-                largest.name if largest else None,
-                pod_uid=pod.uid,
-                state="exited",
-                workload=pod.workload,
-                api_pod=pod,
-            ),
+            container=Container.of(pod, largest.name if largest else None),
             rests_on="api",
         )
 

@@ -18,7 +18,6 @@ from cpuaudit.model.report import (
     Status,
 )
 from cpuaudit.node import Node, coverage, pasted, reasons
-from cpuaudit.node.coverage import NotApplicable
 from cpuaudit.parsers import workload
 from cpuaudit.rules import RULE_ORDER
 from cpuaudit.rules.engine import Judgement
@@ -31,7 +30,7 @@ _RELEASE_KEYS = ("sw_version", "build_id", "build_date", "system_type", "system_
 def describe(judgement: Judgement) -> Host:
     node, capture = judgement.node, judgement.node.capture
     not_applicable = coverage.why_not_applicable(node)
-    if not coverage.has_kubelet(node) and not_applicable is not NotApplicable.STORAGE_NODE:
+    if not coverage.has_kubelet(node) and node.distribution.runs_kubelet:
         causes = [gap.text for gap in node.gaps if gap.vital]
         no_kubelet = (
             "no sign of a kubelet: no state file, configuration, log lines or pod cgroups; check the target and --root"
@@ -55,14 +54,14 @@ def describe(judgement: Judgement) -> Host:
         findings=_busiest_first([_finding(node, rule, fault) for rule, fault in judgement.faults]),
         skipped=judgement.skipped,
         gaps=list(dict.fromkeys(gap.text for gap in sorted(gaps, key=lambda gap: not gap.vital))),
-        notes=[*node.notes, *([not_applicable.value] if not_applicable else [])],
+        notes=[*node.notes, *([not_applicable] if not_applicable else [])],
         evidence_lost=evidence_lost and status == "partial",
         policy_options=sorted(node.kubelet.options or ()),
         platform_source=node.platform_source.value if node.platform_source else None,
         checksum_valid=value_of(checksum),
         kubelet_version=node.kubelet_version,
         node_name=node.api.node_name,
-        release={key: value for key in _RELEASE_KEYS if (value := node.parsed.setting(key))},
+        release={key: value for key in _RELEASE_KEYS if (value := node.parsed.settings.get(key))},
         numa=[
             NumaNode(number, cpus, [core for core in node.topology.cores if core <= cpus])
             for number, cpus in node.topology.numa.items()
@@ -70,7 +69,7 @@ def describe(judgement: Judgement) -> Host:
         witnesses=node.evidence_types(),
         method=capture.method.value,
         taken_at=capture.taken_at,
-        not_applicable_because=not_applicable.value if not_applicable else None,
+        not_applicable_because=not_applicable,
         busy_percent={str(cpu): round(100 * each.busy / each.total) for cpu, each in times.items() if each.total}
         or None,
         follow_up=pasted.FOLLOW_UP if status == "partial" and not capture.is_live else (),

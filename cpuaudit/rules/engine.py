@@ -70,7 +70,7 @@ def run_rules(node: Node, earlier: Judgement | None = None) -> Judgement:
     not_applicable = coverage.why_not_applicable(node)
     judgement = Judgement(node, [], [], [], [])
     for rule in HOST_RULES:
-        reason = not_applicable.value if not_applicable and rule.needs_platform_split else rule.why_skipped(node)
+        reason = not_applicable if not_applicable and rule.needs_platform_split else rule.why_skipped(node)
         if reason:
             log.debug("%s: skipped %s: %s", node.name, rule.name, reason)
             judgement.skipped.append(Skipped(rule.name, reason))

@@ -73,7 +73,9 @@ def inherited_mask(node: Node) -> Iterator[Fault]:
 )
 def host_off_platform(node: Node) -> Iterator[Fault]:
     configured = node.parsed.service_affinity
-    is_confining = node.behaviour.confines_services or (configured and node.online and node.online - configured.value)
+    is_confining = node.distribution.confines_services or (
+        configured and node.online and node.online - configured.value
+    )
     if not is_confining or any(each.name == _BOOT_HELPER for each in node.host_processes):
         return
     allowed = node.platform_share | (value_of(configured) or NO_CPUS)

@@ -37,7 +37,7 @@ def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
             f"the shared pool includes isolated {pooled.in_words}",
             evidence_of(node.pool, node.topology.isolated),
             pooled,
-            remedy=_remedy_for_pooled(node),
+            remedy=node.distribution.remedy_for_isolated_in_pool(),
         )
     for container in node.containers:
         allowed = node.cpus_of(container)
@@ -58,25 +58,12 @@ def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
 
 
 def _remedy_for_holder(node: Node) -> str:
-    if node.hands_out_isolated or node.behaviour.is_starlingx:
+    if node.hands_out_isolated or node.distribution.knows_isolated_cpus:
         return (
             f"Request {ISOLATED_RESOURCE} only from pods that are not Guaranteed, check that "
             "kubelet's reservation covers the isolated CPUs, and recreate the pod."
         )
     return "Kubelet does not know that they are isolated. Have the application pin each thread, or stop isolating them."
-
-
-def _remedy_for_pooled(node: Node) -> str:
-    if node.behaviour.is_starlingx:
-        return "Lock and unlock the host, so that kubelet's reservation covers the isolated CPUs."
-    if node.behaviour.has_strict_reservation is False:
-        return "This kubelet ignores isolcpus, and cannot keep CPUs out of its shared pool. Stop isolating them."
-    how = (
-        "add them to the reserved CPUs"
-        if node.kubelet.has("strict-cpu-reservation")
-        else "reserve them with strict-cpu-reservation"
-    )
-    return f"Stock kubelets ignore isolcpus: {how}, or stop isolating them."
 
 
 def _granted_but_unused(node: Node, container: Container, allowed: Fact[CpuSet]) -> Fault | None:
@@ -97,7 +84,7 @@ def _granted_but_unused(node: Node, container: Container, allowed: Fact[CpuSet])
 
 
 def _objection(node: Node, container: Container, used: CpuSet) -> str | None:
-    pod, spec = container.api_pod, container.spec
+    spec = container.spec
     if container.pool == "platform":
         return "though it is placed as a platform container"
     if not node.hands_out_isolated:
@@ -109,8 +96,7 @@ def _objection(node: Node, container: Container, used: CpuSet) -> str | None:
     is_known_not_to_ask = not spec.isolated if spec else granted is not None and container.name is not None
     if not granted and is_known_not_to_ask:
         return f"but did not ask for {ISOLATED_RESOURCE}"
-    passes_over_guaranteed = node.behaviour.isolates_any_qos is False
-    if (pod and spec and pod.exclusive_cpus(spec)) or (container.qos == "Guaranteed" and passes_over_guaranteed):
+    if node.distribution.withholds_isolated_cpus(container):
         return "which a Guaranteed pod should not get"
     return None
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from cpuaudit.distributions.interface import PlatformPods
 from cpuaudit.node import Node, coverage
-from cpuaudit.node.distributions import PlatformPods
 
 Need = Callable[[Node], "str | None"]  # None if it is met, or else the reason to skip
 
@@ -28,7 +28,7 @@ ENTRIES = _need(lambda node: node.state or node.parsed.table, "it needs the stat
 SHARED_POOL = _need(lambda node: node.pool or node.cpu_manager_policy == "none", "it needs the state file")
 CGROUPS = _need(lambda node: node.parsed.cgroups.leaves, "it needs the cgroups")
 KNOWN_KUBELET = _need(
-    lambda node: node.behaviour.platform_pods is not PlatformPods.UNKNOWN,
+    lambda node: node.distribution.platform_pods is not PlatformPods.UNKNOWN,
     "nothing says whether kubelet pins platform pods",
 )
 RUNNING_CONTAINERS = _need(lambda node: node.index.complete or node.api.pods, "nothing says which containers run")

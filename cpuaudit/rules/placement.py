@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from cpuaudit.distributions.interface import PlatformPods, Remedy
 from cpuaudit.model.containers import PLATFORM_LABEL, Container, Moment, ThreadMask
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import EvidenceType, Fact, Gap
 from cpuaudit.node import Node, coverage
-from cpuaudit.node.distributions import PlatformPods
 from cpuaudit.node.platform_cpus import PlatformSource
 from cpuaudit.rules import needs
 from cpuaudit.rules.fault import Fault, evidence_of
@@ -35,7 +35,7 @@ from cpuaudit.text import count, listing, verb
 )
 def workload_on_platform(node: Node) -> Iterator[Fault | Gap]:
     for container in node.containers:
-        entry_is_never_right = node.behaviour.platform_pods is PlatformPods.NOT_PINNED and container.assigned
+        entry_is_never_right = node.distribution.platform_pods is PlatformPods.NOT_PINNED and container.assigned
         if container.role == "application" or entry_is_never_right:
             fault = _on_platform(node, container, by_entry_only=container.role != "application")
             if fault and container.moment is Moment.MAYBE_LATER:
@@ -68,25 +68,10 @@ def _on_platform(node: Node, container: Container, *, by_entry_only: bool = Fals
 
 
 def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: Fact[CpuSet]) -> Fault:
-    cpus, eviction_helps = entry.value & platform.value, False
-    if container.pool != "platform":
-        remedy = "Make kubelet's reservation cover the platform CPUs, then recreate the pod."
-    elif node.api.has_platform_label(container):
-        remedy = f"Remove the label {PLATFORM_LABEL}=platform from the pod and its namespace, then recreate the pod."
-    elif node.behaviour.reads_platform_label is False or container.namespace == "kube-system":
-        remedy = "Kubelet treats this namespace as platform. Move the workload to a namespace that it does not."
-    elif node.api.has_platform_label(container) is False:
-        remedy = (
-            "Kubelet treated it as platform when it was admitted, and it has no platform label now. Recreate the pod."
-        )
-        eviction_helps = bool(node.behaviour.reads_platform_label)
-    elif node.behaviour.reads_platform_label:
-        remedy = f"Remove any {PLATFORM_LABEL}=platform label from the pod and its namespace, then recreate the pod."
-    else:
-        remedy = (
-            f"Kubelet treats this namespace as platform. Remove any {PLATFORM_LABEL}=platform label, or on a "
-            "release before 24.09 use a namespace that kubelet does not list; then recreate the pod."
-        )
+    cpus = entry.value & platform.value
+    remedy = Remedy("Make kubelet's reservation cover the platform CPUs, then recreate the pod.")
+    if container.pool == "platform":
+        remedy = node.distribution.remedy_for_on_platform(container)
     return Fault(
         f"kubelet pinned it to platform {cpus.in_words}",
         evidence_of(container.logged, entry)
@@ -94,9 +79,9 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
         cpus,
         container,
         rests_on="state" if node.state else None,
-        eviction_helps=eviction_helps,
+        eviction_helps=remedy.eviction_helps,
         lacks_log_line=container.pool == "platform" and not container.logged,
-        remedy=remedy,
+        remedy=remedy.text,
     )
 
 
@@ -177,7 +162,8 @@ def _remedy_for_masks(node: Node, container: Container, *, has_all_platform_cpus
 def platform_by_label(node: Node) -> Iterator[Fault]:
     for container in node.containers:
         if container.by_label and container.assigned and container.state != "exited":
-            how = " by" if node.api.has_platform_label(container) else ", where kubelet puts only pods that have"
+            is_label_seen = node.distribution.entitlement(container).pool == "platform"
+            how = " by" if is_label_seen else ", where kubelet puts only pods that have"
             yield Fault(
                 f"it is on platform {container.assigned.value.in_words}{how} the label {PLATFORM_LABEL}=platform",
                 evidence_of(container.logged, container.assigned),
@@ -201,7 +187,7 @@ def platform_by_label(node: Node) -> Iterator[Fault]:
     needs_platform_split=True,
 )
 def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
-    if not node.behaviour.pins_platform_pods:
+    if not node.distribution.pins_platform_pods:
         return
     undecided = []
     for container in node.containers:
@@ -209,57 +195,25 @@ def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
         if container.role != "platform" or container.state == "exited" or not allowed:
             continue
         outside = allowed.value - node.platform_share - node.isolated
-        belongs = _belongs_on_platform(node, container) if outside else False
+        if not outside:
+            continue
+        belongs = node.distribution.should_pin(container, is_in_policy=bool(node.policy.role_of(container)))
         if belongs is None:
             undecided.append(container)
         elif belongs:
+            remedy = node.distribution.remedy_for_off_platform(container)
             yield Fault(
                 f"it is a platform container, and runs on application {outside.in_words}",
                 evidence_of(allowed, node.platform),
                 outside,
                 container,
-                remedy=_remedy_for_off_platform(node, container),
-                eviction_helps=bool(node.api.has_platform_label(container)),
+                remedy=remedy.text,
+                eviction_helps=remedy.eviction_helps,
                 transient=container.pool == "platform",
             )
     if undecided:
         names = listing(map(str, undecided))
         yield Gap(f"only the API can say whether these are on application CPUs by choice: {names}", vital=False)
-
-
-def _belongs_on_platform(node: Node, container: Container) -> bool | None:
-    """Whether a platform container is meant to be pinned. None if that depends on labels that are unknown."""
-    behaviour, namespace = node.behaviour, container.namespace or ""
-    if behaviour.platform_pods is PlatformPods.BY_RUNTIME:
-        # Operators that are added later share the prefix, and are not meant for the management CPUs.
-        is_core = behaviour.owns(namespace) and not namespace.startswith(behaviour.add_on_namespaces)
-        return container.managed or bool(node.policy.role_of(container)) or (is_core and container.pool == "shared")
-    if (
-        namespace in behaviour.pinned_namespaces
-        or node.policy.role_of(container)
-        or node.api.has_platform_label(container)
-    ):
-        return True
-    if namespace not in behaviour.labelled_namespaces or node.api.is_labelled(container, "application"):
-        return False
-    return True if container.api_pod else None
-
-
-def _remedy_for_off_platform(node: Node, container: Container) -> str | None:
-    if node.behaviour.platform_pods is PlatformPods.BY_RUNTIME:
-        if not container.managed:
-            return "It lacks the annotation target.workload.openshift.io/management. Add that, and recreate the pod."
-        return "Check CRI-O's management workload settings, then recreate the pod."
-    if node.api.has_platform_label(container):
-        return "It has the platform label, but kubelet decides at admission. Recreate the pod."
-    if node.behaviour.reads_platform_label is False:
-        return (
-            "This release's kubelet goes by a fixed list of namespaces. Check that it lists this one, and "
-            "recreate the pod."
-        )
-    if node.behaviour.reads_platform_label:
-        return f"Label the pod or its namespace {PLATFORM_LABEL}=platform, then recreate the pod."
-    return None
 
 
 @rule(
@@ -283,34 +237,19 @@ def shared_pool_on_platform(node: Node) -> Iterator[Fault]:
         policy = node.state.policy if node.state else node.kubelet.policy
         who = "any container that nothing else pins" if node.others_set_cpusets else "every container"
         message = f"under policy none {who} may use platform {platform.value.in_words}"
-        yield Fault(message, evidence_of(policy, platform), platform.value, remedy=_remedy_for_pool(node))
+        yield Fault(
+            message,
+            evidence_of(policy, platform),
+            platform.value,
+            remedy=node.distribution.remedy_for_platform_in_pool(),
+        )
     elif node.pool and (cpus := node.pool.value & platform.value):
-        is_error = node.behaviour.platform_pods is PlatformPods.BY_ENTRY
+        is_error = node.distribution.platform_pods is PlatformPods.BY_ENTRY
         yield Fault(
             f"the shared pool includes platform {cpus.in_words}",
             evidence_of(node.pool, platform),
             cpus,
             severity="error" if is_error else None,
             members=tuple(each for each in node.running if each.pool == "shared") if is_error else (),
-            remedy=_remedy_for_pool(node),
+            remedy=node.distribution.remedy_for_platform_in_pool(),
         )
-
-
-def _remedy_for_pool(node: Node) -> str:
-    behaviour = node.behaviour
-    if behaviour.platform_pods is PlatformPods.BY_ENTRY:
-        return "The state file is older than the platform CPUs. Lock and unlock the host, which writes it afresh."
-    if behaviour.is_starlingx:
-        if node.cpu_manager_policy == "none":
-            return "To keep them off, label the host kube-cpu-mgr-policy=static, then lock and unlock it."
-        return "This release's kubelet cannot keep them off. Releases from 21.05 do."
-    if node.kubelet.has("strict-cpu-reservation"):
-        return "Make kubelet's reservation cover the platform CPUs. Drain the node and delete the state file as you do."
-    if behaviour.has_strict_reservation is False:
-        return "This kubelet cannot keep them off. Kubernetes 1.32 and later can."
-    policy = "use the static policy and " if node.cpu_manager_policy == "none" else ""
-    since = "" if behaviour.has_strict_reservation else " (Kubernetes 1.32 and later)"
-    return (
-        f"To keep them off, {policy}turn on the option strict-cpu-reservation{since}. "
-        "Drain the node and delete the state file as you change it, or kubelet will not start."
-    )

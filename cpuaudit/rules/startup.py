@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cpuaudit.distributions.interface import ReservedCpus
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, EvidenceType, Fact, Gap, value_of
 from cpuaudit.node import Node, coverage
@@ -77,12 +78,7 @@ def _remedy(node: Node) -> str:
         )
     if cause is RefusalCause.SETTINGS:
         return "Correct the setting that kubelet names. Deleting the state file does not help."
-    if node.behaviour.is_starlingx:
-        return "Undo the configuration change, or lock and unlock the host, which writes the state file afresh."
-    return (
-        "Undo the configuration change. To keep it: drain the node, stop kubelet, delete cpu_manager_state, "
-        "start kubelet."
-    )
+    return node.distribution.remedy_for_state_file
 
 
 def _lacks_a_reservation(node: Node) -> bool:
@@ -131,7 +127,7 @@ def _keeps_reserved_in_pool(node: Node) -> bool:
     """If the options are unknown, a reserved CPU in the pool shows that the reservation is not strict."""
     reserved, pool = node.kubelet.reserved, node.pool
     is_known = node.kubelet.options is not None or bool(reserved and pool and reserved.value & pool.value)
-    return node.behaviour.keeps_reserved_in_pool and is_known
+    return node.distribution.reserved_cpus is ReservedCpus.IN_POOL and is_known
 
 
 def _unaccounted(node: Node, state: CpuManagerState) -> CpuSet:
@@ -190,7 +186,7 @@ def platform_config_mismatch(node: Node) -> Iterator[Fault]:
 
 def _contradictions(node: Node) -> Iterator[_Contradiction]:
     platform, reserved, online = node.platform, node.kubelet.reserved, node.topology.online
-    is_compute = bool(node.api.node and node.api.node.openstack_compute)
+    is_compute = node.distribution.confines_every_pod
     has_split = not coverage.why_not_applicable(node)
     if (
         platform
@@ -214,7 +210,7 @@ def _contradictions(node: Node) -> Iterator[_Contradiction]:
             )
     elif has_split:
         needed = (node.online or NO_CPUS) - node.isolated - (value_of(reserved) or NO_CPUS) - platform.value
-        if node.behaviour.is_starlingx or node.behaviour.pins_platform_pods:
+        if node.distribution.defines_platform_cpus:
             needed |= platform.value & (node.online or platform.value)
         # Under cgroup v2, an isolated partition takes its CPUs out of every ancestor's effective list.
         partitions = (

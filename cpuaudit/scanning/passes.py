@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cpuaudit.distributions.stock import Distribution
 from cpuaudit.errors import AuditError, Unreachable, UsageError
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Host
@@ -64,6 +65,7 @@ class Outcome:
     cluster: Cluster | None = None  # its own, if it had one and that was asked for
     api_nodes: tuple[str, ...] = ()  # all the nodes of its system, if they were listed
     inspection: Any = None
+    distribution: Distribution | None = None  # kept with the API data
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,11 @@ class Auditor:
 
     def audit(self, evidence: HostEvidence, name: str | None) -> Outcome:
         """Judge one host. `name` is what to call it if its evidence does not say."""
-        inspection = None
+        inspection = distribution = None
         try:
             judgement = self._judge_in_passes(evidence)
             host = describe(judgement)
+            distribution = judgement.node.distribution if self.keeps_api else None
             if self.inspect and host.was_read:
                 inspection = self.inspect(evidence, judgement.node)
         except AuditError as error:
@@ -96,7 +99,7 @@ class Auditor:
         _log_result(host, capture)
         own_cluster = cluster if self.keeps_api and cluster is not self.cluster else None
         if not self.takes_everything:
-            return Outcome(host, cluster=own_cluster, inspection=inspection)
+            return Outcome(host, cluster=own_cluster, inspection=inspection, distribution=distribution)
         capture.items[Kind.API] = [listings.as_item(cluster, host.node_name)] if cluster else []
         return Outcome(host, capture, own_cluster)
 

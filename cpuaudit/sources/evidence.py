@@ -8,6 +8,7 @@ from enum import Enum, Flag, auto
 from functools import cache
 from typing import NamedTuple
 
+from cpuaudit.distributions import every_distribution, openshift, starlingx
 from cpuaudit.parsers import cgroups, container_table, counters, devices, interrupts, kubelet_config, names, platform
 from cpuaudit.sources import cgroup_tree
 from cpuaudit.sources.cgroup_tree import Level
@@ -142,12 +143,21 @@ def spec_for(specs: tuple[EvidenceSpec, ...], path: str) -> EvidenceSpec | None:
     return specs[match.lastindex - 1] if match and match.lastindex else None
 
 
-_RANCHER = "/var/lib/rancher/{k3s,rke2}/agent"
-_TASKS = "/run/{,k3s/,k0s/}containerd/io.containerd.runtime.{v2.task,v1.linux}"
+def _in_order(spec: EvidenceSpec, field: str) -> list[EvidenceSpec]:
+    """Make a spec for each glob of a field, so that its files keep their order of precedence."""
+    return [
+        spec._replace(patterns=glob)
+        for patterns in every_distribution(field).split()
+        for glob in expand_braces(patterns)
+    ]
 
-STATE = EvidenceSpec(
-    Kind.STATE, "/var/lib/{,k0s/}kubelet/cpu_manager_state /var/snap/microk8s/common/var/lib/kubelet/cpu_manager_state"
+
+_TASKS = " ".join(
+    f"{folder}/io.containerd.runtime.{{v2.task,v1.linux}}/k8s.io/*/{{config.json,init.pid}}"
+    for folder in every_distribution("containerd").split()
 )
+
+STATE = EvidenceSpec(Kind.STATE, every_distribution("state"))
 CGROUP_MEMBERS = EvidenceSpec(Kind.CGROUPS, cgroups.MEMBERS_FILE, cgroups.redact_members, How.CGROUP)
 _LIMITED = (Level.POD, Level.CONTAINER)  # either can have a CFS quota
 CPU_STATS = (
@@ -169,19 +179,11 @@ CGROUPS = (
 )
 PROCESSES = EvidenceSpec(Kind.PROCESSES, "/proc/[0-9]*/{cgroup,cpuset,status,cmdline,task/*/status}", how=How.PROCESS)
 DEVICES = EvidenceSpec(Kind.DEVICES, "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", devices.redact)
-CONFIG = EvidenceSpec(Kind.KUBELET_CONFIG, "/var/lib/kubelet/config.yaml", kubelet_config.redact_config)
-_FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_flags)
+CONFIG = EvidenceSpec(Kind.KUBELET_CONFIG, "", kubelet_config.redact_config)
+FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_flags)
 _CPU_TIMES = EvidenceSpec(Kind.CPU_TIMES, "/proc/stat", counters.redact_cpu_times, is_long=True)
-LOGS = EvidenceSpec(
-    Kind.LOG,
-    "/var/log/{daemon.log,kubelet.log,syslog,messages} /var/lib/rancher/rke2/agent/logs/kubelet.log",
-    how=How.LOG,
-)
-ROTATED_LOGS = EvidenceSpec(
-    Kind.ROTATED_LOG,
-    "/var/log/{daemon.log,kubelet.log}{.,-}[0-9]* /var/lib/rancher/rke2/agent/logs/kubelet-[0-9]*",
-    how=How.LOG,
-)
+LOGS = EvidenceSpec(Kind.LOG, every_distribution("logs"), how=How.LOG)
+ROTATED_LOGS = EvidenceSpec(Kind.ROTATED_LOG, every_distribution("rotated_logs"), how=How.LOG)
 
 # In the order of reading. Names come after the cgroups, so that whatever was seen running has one.
 # Where several files of a kind exist, the order is also their order of precedence.
@@ -192,38 +194,24 @@ SAMPLE = (
     EvidenceSpec(Kind.LOG_NAMES, "/var/log/containers/*.log /var/log/pods/* /var/log/pods/*/*", how=How.LISTING),
     EvidenceSpec(
         Kind.RUNTIME,
-        f"{_TASKS}/k8s.io/*/{{config.json,init.pid}} /var/lib/docker/containers/*/config.v2.json "
-        "/var/snap/microk8s/common/run/containerd/io.containerd.runtime.v2.task/k8s.io/*/{config.json,init.pid} "
+        f"{_TASKS} /var/lib/docker/containers/*/config.v2.json "
         "/run/containers/storage/overlay-containers/*/userdata/{config.json,pidfile}",
         grep=names.RECORD_KEYS,
     ),
     EvidenceSpec(
         Kind.PLATFORM,
-        "/opt/platform/puppet/*/hieradata/system.yaml",
+        starlingx.HIERADATA,
         platform.redact,
         grep="platform::params::virtual_system: [A-Za-z]+",
     ),
     DEVICES,
     EvidenceSpec(Kind.HOSTNAME, "/etc/hostname /proc/sys/kernel/hostname"),
-    EvidenceSpec(Kind.PLATFORM, "/etc/platform/{platform,worker_reserved}.conf /etc/build.info", platform.redact),
-    EvidenceSpec(Kind.PINNING, "/etc/kubernetes/openshift-workload-pinning"),
-    _FLAGS._replace(
-        patterns="/usr/lib/systemd/system/kubelet.service.d/*.conf /etc/systemd/system/kubelet.service{,.d/*.conf}"
-    ),
-    _FLAGS._replace(patterns="/var/lib/kubelet/kubeadm-flags.env /var/snap/microk8s/current/args/kubelet"),
-    _FLAGS._replace(patterns="/etc/{default,sysconfig}/kubelet /etc/eks/kubelet/environment"),
-    EvidenceSpec(
-        Kind.KUBELET_FLAGS,
-        "/etc/rancher/{k3s,rke2}/config.yaml{,.d/*.yaml} /etc/systemd/system/k3s{,-agent}.service",
-        kubelet_config.redact_kubelet_args,
-    ),
-    CONFIG,
-    CONFIG._replace(
-        patterns="/etc/kubernetes/kubelet{.conf,.yaml,.conf.d/*.conf} "
-        "/etc/kubernetes/kubelet/{config.json,kubelet-config.json,config.json.d/*.conf} "
-        "/{run,var/lib}/k0s/kubelet{/,-}config.yaml "
-        f"/etc/openshift/kubelet.conf.d/*.conf {_RANCHER}/etc/kubelet.conf.d/{{,*/}}*.conf"
-    ),
+    EvidenceSpec(Kind.PLATFORM, starlingx.SETTINGS_FILES, platform.redact),
+    EvidenceSpec(Kind.PINNING, openshift.PINNING_FILE),
+    *_in_order(FLAGS, "units"),
+    *_in_order(FLAGS, "flags"),
+    EvidenceSpec(Kind.KUBELET_FLAGS, every_distribution("kubelet_args"), kubelet_config.redact_kubelet_args),
+    *_in_order(CONFIG, "config"),
     EvidenceSpec(
         Kind.TOPOLOGY,
         "/sys/devices/system/cpu/{online,isolated,cpu[0-9]*/topology/thread_siblings_list} "

@@ -7,13 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from cpuaudit.distributions import every_distribution, rancher
 from cpuaudit.errors import ParseError
 from cpuaudit.model.facts import Item
 from cpuaudit.parsers import cgroups, kubelet_config, processes
 
 MASK_KEY = "Cpus_allowed_list"
 STATUS_KEYS = f"^(Name|PPid|{MASK_KEY}):"
-KUBELET_NAMES = "kubelet|hyperkube|k3s.*"
+KUBELET_NAMES = "|".join(every_distribution("processes").split())
 _STATUS_LINE = re.compile(STATUS_KEYS + r"[ \t]*(.*)", re.MULTILINE)
 
 
@@ -123,6 +124,6 @@ class ProcessTable:
     def kubelet_flags(self) -> Iterator[Item]:
         for pid, process in sorted(self._processes.items()):
             if "--" in process.command_line and self.is_kubelet(pid):
-                is_k3s = process.name.startswith("k3s")
-                keep = kubelet_config.redact_kubelet_args if is_k3s else kubelet_config.redact_flags
+                is_embedded = re.fullmatch(rancher.EMBEDDING_PROCESS, process.name)
+                keep = kubelet_config.redact_kubelet_args if is_embedded else kubelet_config.redact_flags
                 yield Item(f"/proc/{pid}/cmdline", keep(process.command_line))

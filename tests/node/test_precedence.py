@@ -152,7 +152,7 @@ def test_hostname_override_names_the_node_in_the_api_but_not_the_host(build):
 
 def test_a_node_cannot_be_changed(build):
     node = build(healthy())
-    for part in (node, node.parsed, node.kubelet, node.behaviour):
+    for part in (node, node.parsed, node.kubelet, node.distribution.traces):
         for field in fields(part):
             with pytest.raises(FrozenInstanceError):
                 setattr(part, field.name, None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from shlex import quote
 from urllib.parse import quote as url_quote
 
+from cpuaudit.distributions import every_distribution
 from cpuaudit.errors import AuditError, ParseError, Unreachable
 from cpuaudit.parsers import kube, kube_objects
 from cpuaudit.parsers.kube import Cluster
@@ -14,15 +15,8 @@ from cpuaudit.text import decode
 from cpuaudit.transports.kube_client import ADMIN_KUBECONFIG
 from cpuaudit.transports.shell import Shell
 
-_NODE_KUBECONFIGS = (
-    "/etc/kubernetes/kubelet.conf",
-    "/var/lib/kubelet/kubeconfig",
-    "/var/lib/k0s/kubelet.conf",
-    "/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
-    "/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
-    "/var/snap/microk8s/current/credentials/kubelet.config",
-)
-_KUBECTL_FOLDERS = "/usr/local/bin:/var/lib/rancher/rke2/bin:/snap/microk8s/current"
+_NODE_KUBECONFIGS = every_distribution("kubeconfig").split()
+_KUBECTL_FOLDERS = ":".join(every_distribution("kubectl").split())
 
 
 def _raw(path: str, base: str = "/api/v1/") -> str:

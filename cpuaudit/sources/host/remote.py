@@ -10,6 +10,7 @@ from itertools import groupby
 from pathlib import Path
 from shlex import quote
 
+from cpuaudit.distributions import every_distribution
 from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
 from cpuaudit.model.facts import Item
@@ -21,7 +22,6 @@ from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, spec_for
 from cpuaudit.transports.shell import Shell
 
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)
-_KUBELET_UNITS = ("kubelet", "k3s", "k3s-agent", "k0sworker", "k0scontroller", "snap.microk8s.daemon-kubelite")
 _HARMLESS = re.compile(r"No such (file|device|process)|Not a directory|not supported|^$|(?i:locale)")
 _PROCESS_LINE = re.compile(r"(?m)^\./proc/(\d+)/(?:task/(\d+)/)?(\w+):(\d+):(.*)")
 _Batch = tuple[EvidenceSpec, ...]
@@ -58,7 +58,7 @@ class RemoteReader:
 
 def journal(shell: Shell, root: str) -> Item:
     where = "-b" if root == "/" else f"--root {quote(root)}"
-    units = " ".join(f"-u {unit}" for unit in _KUBELET_UNITS)
+    units = " ".join(f"-u {unit}" for unit in every_distribution("services").split())
     entries = f"journalctl -q --no-pager -o short-iso-precise {where} {units}"
     output = shell.run(f"{entries} | {_SEARCH_LOG} | tail -n {limits.LOG_LINES}", low_priority=True)
     return Item("journal", logs.redact(logs.from_grep(output.stdout.split(b"\n"))))

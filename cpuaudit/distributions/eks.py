@@ -1,0 +1,16 @@
+"""Amazon EKS, on Amazon Linux 2 and 2023."""
+
+from __future__ import annotations
+
+from cpuaudit.distributions.interface import Paths
+from cpuaudit.distributions.stock import Distribution
+
+
+class Eks(Distribution):
+    """A stock kubelet, whose settings are in other places."""
+
+    paths = Paths(
+        flags="/etc/eks/kubelet/environment",
+        config="/etc/kubernetes/kubelet/{config.json,kubelet-config.json,config.json.d/*.conf}",
+    )
+    own_folders = ("/etc/eks/", "/etc/kubernetes/kubelet/")

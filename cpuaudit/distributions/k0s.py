@@ -1,0 +1,20 @@
+"""k0s."""
+
+from __future__ import annotations
+
+from cpuaudit.distributions.interface import Paths
+from cpuaudit.distributions.stock import Distribution
+
+
+class K0s(Distribution):
+    """A stock kubelet, which k0s starts and supervises."""
+
+    paths = Paths(
+        state="/var/lib/k0s/kubelet/cpu_manager_state",
+        config="/{run,var/lib}/k0s/kubelet{/,-}config.yaml",
+        containerd="/run/k0s/containerd",
+        kubeconfig="/var/lib/k0s/kubelet.conf",
+        services="k0sworker k0scontroller",
+    )
+    own_folders = ("/var/lib/k0s/", "/run/k0s/")
+    restart_kubelet = "sudo systemctl try-restart 'k0s*.service'"

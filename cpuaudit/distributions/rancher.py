@@ -1,0 +1,26 @@
+"""Rancher's k3s and RKE2."""
+
+from __future__ import annotations
+
+from cpuaudit.distributions.interface import Paths
+from cpuaudit.distributions.stock import Distribution
+
+EMBEDDING_PROCESS = "k3s.*"  # it contains kubelet, and takes kubelet's flags as --kubelet-arg
+
+
+class Rancher(Distribution):
+    """A stock kubelet, whose flags and drop-ins k3s or RKE2 writes at each start."""
+
+    paths = Paths(
+        kubelet_args="/etc/rancher/{k3s,rke2}/config.yaml{,.d/*.yaml} /etc/systemd/system/k3s{,-agent}.service",
+        config="/var/lib/rancher/{k3s,rke2}/agent/etc/kubelet.conf.d/{,*/}*.conf",
+        logs="/var/lib/rancher/rke2/agent/logs/kubelet.log",
+        rotated_logs="/var/lib/rancher/rke2/agent/logs/kubelet-[0-9]*",
+        containerd="/run/k3s/containerd",
+        kubeconfig="/var/lib/rancher/k3s/agent/kubelet.kubeconfig /var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+        kubectl="/var/lib/rancher/rke2/bin",
+        services="k3s k3s-agent",
+        processes=EMBEDDING_PROCESS,
+    )
+    own_folders = ("/etc/rancher/", "/var/lib/rancher/", "/etc/systemd/system/k3s")
+    restart_kubelet = "sudo systemctl try-restart 'k3s*.service' 'rke2-*.service'"

@@ -1,0 +1,256 @@
+"""StarlingX: its namespaces by release, its hosts' roles, and its patched kubelet."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from cpuaudit.distributions.interface import (
+    Entitlement,
+    Paths,
+    PlatformPods,
+    Remedy,
+    ReservedCpus,
+    Traces,
+    Version,
+    version_in,
+)
+from cpuaudit.distributions.stock import Distribution
+from cpuaudit.model.containers import ISOLATED_RESOURCE, PLATFORM_LABEL, Container, Role
+
+SETTINGS_FILES = "/etc/platform/{platform,worker_reserved}.conf /etc/build.info"
+HIERADATA = "/opt/platform/puppet/*/hieradata/system.yaml"
+# From 25.09, the pods that have the platform label are under a cgroup root of their own.
+_PLATFORM_ROOT = re.compile(r"k8s-?infra[-_]stx")
+_LABELS_SINCE: Version = (24, 9)
+_ISOLATES_BY_QOS_SINCE = (1, 26)  # of Kubernetes
+
+_NOT_PORTED_TO_1_27 = ("node-feature-discovery", "intel-power", "power-metrics", "sriov-fec-system")
+# The namespaces that StarlingX's kubelet treated as platform, by the release that added them.
+_LISTED_SINCE: dict[Version, tuple[str, ...]] = {
+    (0,): ("kube-system",),
+    (21, 5): ("armada", "cert-manager", "platform-deployment-manager", "portieris", "vault", "notification"),
+    (21, 12): ("flux-helm",),
+    (22, 6): ("metrics-server",),
+    (24, 3): _NOT_PORTED_TO_1_27,
+}
+# Once labels took over from the list: the namespaces that bootstrap labels, which are always platform.
+_LABELLED_BY_BOOTSTRAP: dict[Version, tuple[str, ...]] = {
+    _LABELS_SINCE: ("kube-system", "flux-helm"),
+    (26, 10): ("calico-system", "tigera-operator"),
+}
+# The namespaces of the applications whose charts or hooks set the platform label by default.
+_LABELLED_BY_CHART: dict[Version, tuple[str, ...]] = {
+    _LABELS_SINCE: (
+        *("cert-manager", "vault", "portieris", "notification", "metrics-server", "node-feature-discovery"),
+        *("openstack", "istio-system", "rook-ceph", "kubevirt", "cdi", "harbor", "dell-storage", "sts-silicom"),
+        *("sriov-fec-system", "intel-power", "power-metrics", "security-profiles-operator"),
+    ),
+    (25, 9): ("openbao",),
+}
+# StarlingX's other applications. They may carry the label, but are not known to by default.
+_MAY_BE_LABELLED = (
+    *("trident", "oran-o2", "node-interface-metrics-exporter", "intel-device-plugins-operator"),
+    *("intel-ethernet-operator", "kernel-module-management", "ipsec-policy-operator", "distributed-cloud"),
+)
+_ALWAYS_PLATFORM = {
+    name for table in (_LISTED_SINCE, _LABELLED_BY_BOOTSTRAP) for names in table.values() for name in names
+}
+_APPLICATION = {"monitor", "openstack"}
+
+
+class StarlingX(Distribution):
+    """From 21.05 its kubelet gives platform pods the platform CPUs, and hands out isolated ones."""
+
+    paths = Paths()  # kubelet's are the stock ones
+    restart_kubelet = "sudo /usr/local/sbin/pmon-restart kubelet"
+    remedy_for_state_file = (
+        "Undo the configuration change, or lock and unlock the host, which writes the state file afresh."
+    )
+    defines_platform_cpus = True
+    knows_isolated_cpus = True
+
+    def __init__(self, traces: Traces) -> None:
+        super().__init__(traces)
+        release = version_in(traces.settings.get("sw_version"))
+        self.sets_cpus_by_flags = release is not None
+        self.confines_services = _has_own_files(traces)
+        self.reserves_more_than_platform = _has_own_files(traces)  # the vswitch CPUs too
+        reads_label = None if release is None else release >= _LABELS_SINCE
+        self._reads_label = _has_platform_root(traces) or reads_label  # None: unknown
+        self._listed = _kubelets_list(release or (0,), traces.kubernetes)
+        self._always_labelled = _up_to(release or (0,), _LABELLED_BY_BOOTSTRAP)
+        self._labelled_by_default = _up_to(release or (0,), _LABELLED_BY_CHART)
+
+    @classmethod
+    def recognises(cls, traces: Traces) -> bool:
+        """Go by its own files. A paste may have none, so what only its kubelet does counts too."""
+        if _has_own_files(traces) or _has_platform_root(traces) or traces.has_patched_output:
+            return True
+        if traces.pool is None or traces.platform is None or traces.is_strict:
+            return False
+        return bool(traces.platform_entries) and not traces.pool.overlaps(traces.platform)
+
+    @property
+    def runs_kubelet(self) -> bool:
+        return self.traces.settings.get("nodetype") != "storage"
+
+    @property
+    def why_no_split(self) -> str | None:
+        setting = self.traces.settings.get
+        if not self.runs_kubelet:
+            return "a storage node runs no applications"
+        if setting("nodetype") == "controller" and "worker" not in (setting("subfunction") or "worker"):
+            return "all the CPUs of a standard controller are platform CPUs"
+        if setting("distributed_cloud_role") == "systemcontroller" and setting("nodetype") != "worker":
+            return "all the CPUs of a system controller are platform CPUs"
+        if setting("virtual_system", "").lower() == "true" and self.traces.policy != "static":
+            return "a virtual system does not pin pods"
+        if self.confines_every_pod:
+            return "an OpenStack compute keeps every pod on the platform CPUs by design"
+        return None
+
+    @property
+    def confines_every_pod(self) -> bool | None:
+        labels, policy = self.traces.node_labels, self.traces.policy
+        if labels is None:
+            return None if policy == "none" else False
+        return policy != "static" and labels.get("openstack-compute-node") == "enabled"
+
+    @cached_property
+    def platform_pods(self) -> PlatformPods:
+        traces = self.traces
+        if traces.policy == "none":
+            return PlatformPods.NOT_PINNED
+        if traces.has_patched_output or _has_platform_root(traces):
+            return PlatformPods.BY_ENTRY
+        if traces.pool is None or traces.platform is None:
+            return PlatformPods.UNKNOWN
+        # Releases before 21.05 ran a stock kubelet, which keeps the platform CPUs in the pool.
+        has_entries_apart = any(not cpus.overlaps(traces.pool) for cpus in traces.platform_entries)
+        is_patched = has_entries_apart or not traces.pool.overlaps(traces.platform)
+        return PlatformPods.BY_ENTRY if is_patched else PlatformPods.NOT_PINNED
+
+    @property
+    def reserved_cpus(self) -> ReservedCpus:
+        return ReservedCpus.ANYWHERE
+
+    def entitlement(self, container: Container) -> Entitlement:
+        stock, spec = super().entitlement(container), container.spec
+        if not self.pins_platform_pods:
+            return stock
+        if container.namespace in self._listed or self._has_label(container):  # whatever it requests
+            return Entitlement("platform", 0, self.why_on_platform(container))
+        if spec and spec.isolated and stock.pool == "shared":
+            qualifies = container.qos != "Guaranteed" and spec.millicores % 1000 == 0
+            if qualifies or self._is_before(_ISOLATES_BY_QOS_SINCE):
+                return Entitlement("isolated", spec.isolated, f"it requests {ISOLATED_RESOURCE}")
+        return stock
+
+    def withholds_isolated_cpus(self, container: Container) -> bool:
+        goes_by_qos = (self.traces.kubernetes or (0,)) >= _ISOLATES_BY_QOS_SINCE
+        return (goes_by_qos and container.qos == "Guaranteed") or super().withholds_isolated_cpus(container)
+
+    def role_of(self, container: Container) -> Role | None:
+        namespace = container.namespace
+        may_be_labelled = self._labelled_by_default and namespace in _MAY_BE_LABELLED
+        if namespace in _ALWAYS_PLATFORM or namespace in self._labelled_by_default or may_be_labelled:
+            return "platform"
+        return "application" if namespace in _APPLICATION else None
+
+    def is_pinned_by_label(self, container: Container) -> bool:
+        has_label = self._has_label(container)
+        # With no labels to look at, kubelet's own placing of the pod shows that it has one.
+        return bool(self._reads_label) if has_label is None else has_label
+
+    def should_pin(self, container: Container, *, is_in_policy: bool) -> bool | None:
+        namespace = container.namespace
+        if namespace in self._listed or self._has_label(container):
+            return True
+        if self._reads_label is False:
+            return False  # nothing would make this kubelet pin it
+        if is_in_policy or namespace in self._always_labelled:
+            return True
+        if namespace not in self._labelled_by_default or "application" in _component_labels(container):
+            return False
+        return True if container.api_pod else None
+
+    def why_on_platform(self, container: Container) -> str:
+        if container.by_label or self._has_label(container):
+            return f"the pod or its namespace has the label {PLATFORM_LABEL}=platform"
+        return super().why_on_platform(container)
+
+    def remedy_for_on_platform(self, container: Container) -> Remedy:
+        label, has_label = f"{PLATFORM_LABEL}=platform", self._has_label(container)
+        if self._reads_label is False or container.namespace in self._listed:
+            return super().remedy_for_on_platform(container)
+        if has_label:
+            return Remedy(f"Remove the label {label} from the pod and its namespace, then recreate the pod.")
+        if has_label is False:
+            return Remedy(
+                "Kubelet treated it as platform when it was admitted, and it has no platform label now. "
+                "Recreate the pod.",
+                eviction_helps=bool(self._reads_label),
+            )
+        if self._reads_label:
+            return Remedy(f"Remove any {label} label from the pod and its namespace, then recreate the pod.")
+        return Remedy(
+            f"Kubelet treats this namespace as platform. Remove any {label} label, or on a release before 24.09 use "
+            "a namespace that kubelet does not list; then recreate the pod."
+        )
+
+    def remedy_for_off_platform(self, container: Container) -> Remedy:
+        if self._has_label(container):
+            return Remedy("It has the platform label, but kubelet decides at admission. Recreate the pod.", True)
+        if self._reads_label is False:
+            return Remedy(
+                "This release's kubelet goes by a fixed list of namespaces. Check that it lists this one, and "
+                "recreate the pod."
+            )
+        since = "" if self._reads_label else " (StarlingX 24.09 and later)"
+        return Remedy(f"Label the pod or its namespace {PLATFORM_LABEL}=platform{since}, then recreate the pod.")
+
+    def remedy_for_platform_in_pool(self) -> str:
+        if self.pins_platform_pods:
+            return "The state file is older than the platform CPUs. Lock and unlock the host, which writes it afresh."
+        if self.traces.policy == "none":
+            return "To keep them off, label the host kube-cpu-mgr-policy=static, then lock and unlock it."
+        return "This release's kubelet cannot keep them off. Releases from 21.05 do."
+
+    def remedy_for_isolated_in_pool(self) -> str:
+        return "Lock and unlock the host, so that kubelet's reservation covers the isolated CPUs."
+
+    def _has_label(self, container: Container) -> bool | None:
+        """Return whether a pod or its namespace has the platform label, and this kubelet reads it. None if unknown."""
+        if self._reads_label is False:
+            return False
+        if "platform" in _component_labels(container):
+            return True
+        return False if container.api_pod and container.namespace_labels is not None else None
+
+
+def _component_labels(container: Container) -> list[str | None]:
+    """Return the values that StarlingX's component label is known to have on a pod and on its namespace."""
+    known = (container.api_pod.labels if container.api_pod else None, container.namespace_labels)
+    return [labels.get(PLATFORM_LABEL) for labels in known if labels]
+
+
+def _has_own_files(traces: Traces) -> bool:
+    has_settings = any(traces.settings.get(key) for key in ("nodetype", "sw_version", "platform_cpu_list"))
+    return has_settings or not traces.kinds.isdisjoint(("host-cpu-list", "kube-cpusets"))
+
+
+def _has_platform_root(traces: Traces) -> bool:
+    return any(map(_PLATFORM_ROOT.search, traces.paths))
+
+
+def _kubelets_list(release: Version, kubernetes: Version | None) -> frozenset[str]:
+    """Return the namespaces that a release's kubelet treats as platform, whatever their labels say."""
+    if release >= _LABELS_SINCE and kubernetes != (1, 24):
+        return frozenset({"kube-system"})
+    listed = _up_to(release, _LISTED_SINCE)
+    return listed.difference(_NOT_PORTED_TO_1_27) if kubernetes and kubernetes >= (1, 27) else listed
+
+
+def _up_to(release: Version, table: dict[Version, tuple[str, ...]]) -> frozenset[str]:
+    return frozenset(name for since, names in table.items() if since <= release for name in names)

@@ -1,0 +1,173 @@
+"""A stock kubelet, as kubeadm installs it. Every other distribution says only how it differs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from cpuaudit.distributions.interface import Entitlement, Paths, PlatformPods, Remedy, ReservedCpus, Traces
+from cpuaudit.model.containers import Container, Role
+from cpuaudit.text import count
+
+_STRICT_RESERVATION_SINCE = (1, 32)
+_DELETE_STATE = "Drain the node and delete the state file as you change it, or kubelet will not start."
+
+
+class Distribution:
+    """One host's distribution: its paths, its namespaces, what its kubelet does, and how to change that."""
+
+    paths = Paths(
+        state="/var/lib/kubelet/cpu_manager_state",
+        units="/{usr/lib,etc}/systemd/system/kubelet.service{,.d/*.conf}",
+        flags="/var/lib/kubelet/kubeadm-flags.env /etc/{default,sysconfig}/kubelet",
+        config="/var/lib/kubelet/config.yaml /etc/kubernetes/kubelet{.conf,.yaml,.conf.d/*.conf}",
+        logs="/var/log/{daemon.log,kubelet.log,syslog,messages}",
+        rotated_logs="/var/log/{daemon.log,kubelet.log}{.,-}[0-9]*",
+        containerd="/run/containerd",
+        kubeconfig="/etc/kubernetes/kubelet.conf /var/lib/kubelet/kubeconfig",
+        kubectl="/usr/local/bin",
+        services="kubelet",
+        processes="kubelet hyperkube",
+    )
+    own_folders: tuple[str, ...] = ()  # a host that has one of kubelet's files under these runs this distribution
+    restart_kubelet = "sudo systemctl restart kubelet"
+    remedy_for_state_file = (
+        "Undo the configuration change. To keep it: drain the node, stop kubelet, delete cpu_manager_state, "
+        "start kubelet."
+    )
+    sets_cpus_by_flags = False  # so that kubelet's configuration file alone says nothing about CPUs
+    defines_platform_cpus = False  # in a setting of its own, beside kubelet's reservation
+    reserves_more_than_platform = False
+    confines_services = False  # it keeps the host's own services on the platform CPUs
+    knows_isolated_cpus = False  # its kubelet sets them aside, and hands them out on request
+
+    def __init__(self, traces: Traces) -> None:
+        self.traces = traces
+
+    @classmethod
+    def recognises(cls, traces: Traces) -> bool:
+        return any(path.startswith(cls.own_folders) for path in traces.paths)
+
+    # The host.
+
+    @property
+    def runs_kubelet(self) -> bool:
+        return True
+
+    @property
+    def why_no_split(self) -> str | None:
+        """Why this host, by its role, has no split between platform and application CPUs."""
+        return None
+
+    @property
+    def confines_every_pod(self) -> bool | None:
+        """Whether every pod belongs on the platform CPUs here. None if that depends on labels that are unknown."""
+        return False
+
+    # Its kubelet.
+
+    @cached_property
+    def platform_pods(self) -> PlatformPods:
+        traces = self.traces
+        if traces.policy == "none":
+            return PlatformPods.NOT_PINNED
+        if traces.pool is None or traces.platform is None:
+            return PlatformPods.UNKNOWN
+        # A pool without the platform CPUs may be the work of a patched kubelet that nothing else gives away.
+        is_stock = traces.is_strict or traces.has_all_settings or traces.pool.overlaps(traces.platform)
+        return PlatformPods.NOT_PINNED if is_stock else PlatformPods.UNKNOWN
+
+    @property
+    def pins_platform_pods(self) -> bool:
+        return self.platform_pods in (PlatformPods.BY_ENTRY, PlatformPods.BY_RUNTIME)
+
+    @property
+    def reserved_cpus(self) -> ReservedCpus:
+        return ReservedCpus.IN_POOL if self.platform_pods is PlatformPods.NOT_PINNED else ReservedCpus.ANYWHERE
+
+    def entitlement(self, container: Container) -> Entitlement:
+        """Say which pool this kubelet would put a container in, with how many CPUs of its own, and why."""
+        pod, spec = container.api_pod, container.spec
+        if self.traces.policy == "none":
+            return Entitlement("shared", 0, "the CPU manager's policy is none, so nothing is pinned")
+        if self.traces.policy not in (None, "static"):
+            return Entitlement("unknown", 0, "cpuaudit does not know this CPU manager policy")
+        if container.qos == "BestEffort":
+            return Entitlement("shared", 0, "the pod is BestEffort, since it has no requests or limits")
+        if pod and pod.has_pod_level_resources:
+            return Entitlement("shared", 0, "the pod sets pod-level resources, which get no exclusive CPUs")
+        if container.qos == "Burstable":
+            return Entitlement("shared", 0, _why_burstable(container))
+        if spec is None:
+            return Entitlement("unknown", 0, "the API would show its CPU request")
+        cpus, fraction = divmod(spec.millicores, 1000)
+        if fraction or not cpus:
+            return Entitlement("shared", 0, f"it requests {spec.millicores}m, which is not a whole number of CPUs")
+        return Entitlement("exclusive", cpus, why_exclusive(cpus))
+
+    def withholds_isolated_cpus(self, container: Container) -> bool:
+        """Return whether a container's QoS class keeps it off isolated CPUs, even if it requests some."""
+        return self.entitlement(container).pool == "exclusive"
+
+    # Its platform pods.
+
+    def role_of(self, container: Container) -> Role | None:
+        """Return the role of a container's namespace, if the distribution knows that namespace."""
+        return "platform" if container.namespace == "kube-system" else None
+
+    def is_pinned_by_runtime(self, container: Container) -> bool:
+        """Return whether the runtime has put a container that has no entry on the platform CPUs."""
+        return False
+
+    def is_pinned_by_label(self, container: Container) -> bool:
+        """Return whether it was a label that got a container its entry on the platform CPUs."""
+        return False
+
+    def should_pin(self, container: Container, *, is_in_policy: bool) -> bool | None:
+        """Return whether a platform container is meant to be on the platform CPUs. None if only the API can say."""
+        return False
+
+    def why_on_platform(self, container: Container) -> str:
+        if container.namespace is None:
+            return "kubelet treats its pod as platform"
+        return f"kubelet treats pods of `{container.namespace}` as platform"
+
+    # Remedies.
+
+    def remedy_for_on_platform(self, container: Container) -> Remedy:
+        """Say how to move an application that this kubelet treats as platform."""
+        return Remedy("Kubelet treats this namespace as platform. Move the workload to a namespace that it does not.")
+
+    def remedy_for_off_platform(self, container: Container) -> Remedy:
+        """Say how to get a platform container onto the platform CPUs."""
+        return Remedy("Make kubelet treat it as platform, then recreate the pod.")
+
+    def remedy_for_platform_in_pool(self) -> str:
+        if self.traces.is_strict:
+            return f"Make kubelet's reservation cover the platform CPUs. {_DELETE_STATE}"
+        if self._is_before(_STRICT_RESERVATION_SINCE):
+            return "This kubelet cannot keep them off. Kubernetes 1.32 and later can."
+        policy = "use the static policy and " if self.traces.policy == "none" else ""
+        since = "" if self.traces.kubernetes else " (Kubernetes 1.32 and later)"
+        return f"To keep them off, {policy}turn on the option strict-cpu-reservation{since}. {_DELETE_STATE}"
+
+    def remedy_for_isolated_in_pool(self) -> str:
+        if self._is_before(_STRICT_RESERVATION_SINCE):
+            return "This kubelet ignores isolcpus, and cannot keep CPUs out of its shared pool. Stop isolating them."
+        how = "add them to the reserved CPUs" if self.traces.is_strict else "reserve them with strict-cpu-reservation"
+        return f"Stock kubelets ignore isolcpus: {how}, or stop isolating them."
+
+    def _is_before(self, kubernetes: tuple[int, int]) -> bool:
+        """Return whether this kubelet is known to be older than a version."""
+        return self.traces.kubernetes is not None and self.traces.kubernetes < kubernetes
+
+
+def why_exclusive(cpus: int) -> str:
+    return f"the pod is Guaranteed, and it requests {count(cpus, 'whole CPU')}"
+
+
+def _why_burstable(container: Container) -> str:
+    specs = (container.spec, *container.api_pod.containers) if container.api_pod else ()
+    for spec in specs:
+        if spec and spec.not_guaranteed:
+            return f"the pod is Burstable, since container `{spec.name}` {spec.not_guaranteed}"
+    return "the pod is Burstable"
