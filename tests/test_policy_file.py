@@ -1,5 +1,6 @@
 import pytest
 
+from cpuaudit.gate.merge import merge
 from tests.support.command import problems
 from tests.support.hosts import Container, healthy, misplaced
 
@@ -76,3 +77,34 @@ def test_a_bad_policy_is_refused_with_its_line(with_policy, text, complaint):
     result = with_policy(misplaced(), text)
     assert (result.status, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("key", "used", "unused", "noun"),
+    [
+        ("platform_namespaces", "[sh*]", "[shopp]", "namespace"),
+        ("application_namespaces", "[shop]", "[shopp]", "namespace"),
+        ("platform_workloads", "[shop/web]", "[shop/webb]", "workload"),
+        ("application_workloads", "['*/web']", "[shop/webb]", "workload"),
+        ("pinned_workloads", "[telco/upf]", "[telco/upff]", "workload"),
+        ("platform_cpus", "{controller-*: 0-1}", "{worker-*: 0-1}", "host"),
+    ],
+)
+def test_an_entry_that_matches_nothing_is_reported(judge, key, used, unused, noun):
+    assert judge(healthy(), api=False, policy=f"{key}: {used}").notes == []
+    entry = unused.strip("[{]").partition(":")[0]
+    assert judge(healthy(), api=False, policy=f"{key}: {unused}").notes == [
+        f"the policy's entry {entry} in {key} matches no {noun} that was scanned"
+    ]
+
+
+def test_an_entry_that_names_a_pod_is_told_its_workload(judge):
+    report = judge(healthy("h", Container("ran/du-0")), api=False, policy="pinned_workloads: [ran/du-0]")
+    assert report.notes[1] == "the policy's entry ran/du-0 names a pod; write its workload, ran/du"
+
+
+def test_a_merge_reports_an_entry_only_if_no_part_used_it(judge):
+    policy = "pinned_workloads: [ran/du, ran/cu]"
+    du = Container("ran/du-0", entry="8-9", limit="2")
+    parts = {host.name: judge(host, api=False, policy=policy) for host in (healthy("a", du), healthy("b"))}
+    assert merge(parts).notes == ["the policy's entry ran/cu in pinned_workloads matches no workload that was scanned"]

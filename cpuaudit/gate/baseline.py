@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from cpuaudit.errors import UsageError
+from cpuaudit.gate import differences
 from cpuaudit.gate.finding_index import FindingIndex
 from cpuaudit.gate.pairing import Pair, pair_hosts
 from cpuaudit.gate.workloads import Owned, WorkloadIndex
@@ -14,28 +15,22 @@ from cpuaudit.model.report import (
     Change,
     Comparison,
     ContainerResult,
-    Difference,
     FailOn,
     Finding,
     Host,
     Member,
     Report,
+    RuleRun,
     reaches,
 )
-from cpuaudit.rules import CHANGE_RULES
+from cpuaudit.rules import CHANGE_RULES, MAIN_RULE, RULES_OF_RELEASE_1
 from cpuaudit.rules.changes import placement_of
 from cpuaudit.rules.describe import failed_host, finding_id
 from cpuaudit.rules.rule import ChangeRule, Placement
 from cpuaudit.rules.verdict import Waivers
+from cpuaudit.text import listing
 
 InScope = Callable[["str | None", "str | None"], bool]  # by namespace and workload
-# A result of release 1.0 does not list its rules.
-_RULES_OF_RELEASE_1 = (
-    *("workload-on-platform", "platform-by-label", "platform-off-platform", "shared-pool-on-platform"),
-    *("cpuset-drift", "exclusive-overlap", "not-pinned", "stranded-cpus", "kubelet-will-not-restart"),
-    *("state-checksum", "platform-config-mismatch", "isolated-cpu-misuse", "split-core", "split-numa"),
-    "host-work-on-exclusive",
-)
 # These find more than they did in that release, on a pod or a pool that has not changed.
 _WIDENED_SINCE_RELEASE_1 = ("isolated-cpu-misuse", "platform-off-platform", "shared-pool-on-platform")
 _CHANGE_RULE_NAMES = {rule.name for rule in CHANGE_RULES}
@@ -57,51 +52,107 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
         raise UsageError("the baseline and the result cover different namespaces; save both with the same -n, or none")
     after = replace(after, hosts=list(map(_as_scanned, after.hosts)))
     pairs = pair_hosts(replace(before, hosts=list(map(_as_scanned, before.hosts))), after) if before else []
-    baseline = _Baseline(before, pairs)
-    waivers = Waivers(policy)
-
-    def settled(host: Host, finding: Finding) -> Finding:
-        is_new = finding.rule in _CHANGE_RULE_NAMES or baseline.lacks(host, finding)
-        subjects: tuple[Owned, ...] = (finding, *finding.members, *finding.victims)
-        is_in_scope = any(in_scope(each.namespace, each.workload) for each in subjects)
-        counts = is_new or (is_in_scope and baseline.could_have_found(host, finding))
-        fails = counts and not finding.waiver and reaches(finding.severity, fail_on)
-        return replace(finding, change="new" if is_new else "unchanged", fails=fails)
-
+    baseline, waivers = _Baseline(before, pairs), Waivers(policy)
     hosts = {}
     for host in after.hosts:
         changes = [waivers.apply(host, finding) for finding in baseline.changes_on(host, policy)]
-        hosts[id(host)] = replace(host, findings=[settled(host, finding) for finding in (*host.findings, *changes)])
-    current = FindingIndex(after.hosts)
+        findings = [_judged(finding, host, baseline, in_scope, fail_on) for finding in (*host.findings, *changes)]
+        hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
+
+    present, unproved = _Present(after), []
     for old, now in pairs:
         shown = hosts[id(now)] if now else hosts.setdefault(id(old), _absent(old, after))
-        change: Change
-        for finding in old.findings:
-            if not current.same_subject(replace(old, name=now.name) if now and not finding.pod else old, finding):
-                change = "fixed" if _was_checked(shown, finding) else "unchecked"
-                shown.findings.append(replace(finding, change=change, fails=False))
-    # A system that did not answer stands for itself only while none of its hosts is known.
-    known_systems = {old.system for old, now in pairs if now is None}
-    shown_hosts = [
-        host for host in hosts.values() if host.name or host.was_read or host.system not in known_systems - {None}
-    ]
-    moves = list(_moves([old for old, _ in pairs], after.hosts))
-    differences = [*_host_differences(pairs), *(difference for difference, _ in moves)]
-    moved_on = {difference.subject: labels for difference, labels in moves}
-    comparison = Comparison(baseline.name, differences, None, baseline.taken_at, moved_on=moved_on)
-    notes = list(after.notes)
+        for finding in present.lacking(old, now):
+            change = present.change_of(finding, old, shown)
+            shown.findings.append(replace(finding, change=change, fails=False))
+            if change == "removed" and _needs_proof(finding, old, in_scope):
+                unproved.append(f"{finding.namespace}/{finding.workload}")
+
+    return replace(
+        after,
+        hosts=_without_silent_systems(list(hosts.values()), pairs),
+        problems=[*after.problems, *_about_removed(unproved)],
+        notes=[*after.notes, *_about_release(before, after)],
+        fail_on=fail_on,
+        comparison=_comparison(baseline, pairs, after),
+    ).decided()
+
+
+def _judged(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope, fail_on: FailOn) -> Finding:
+    """Mark a present finding as new or unchanged, and say whether it fails."""
+    is_new = finding.rule in _CHANGE_RULE_NAMES or baseline.lacks(host, finding)
+    subjects: tuple[Owned, ...] = (finding, *finding.members, *finding.victims)
+    is_in_scope = any(in_scope(each.namespace, each.workload) for each in subjects)
+    counts = is_new or (is_in_scope and baseline.could_have_found(host, finding))
+    fails = counts and not finding.waiver and reaches(finding.severity, fail_on)
+    return replace(finding, change="new" if is_new else "unchanged", fails=fails)
+
+
+def _needs_proof(finding: Finding, old: Host, in_scope: InScope) -> bool:
+    """Return whether a finding was a fault of a running pod that the rollout is about."""
+    if not finding.is_open or not in_scope(finding.namespace, finding.workload):
+        return False
+    return any((pod[0].namespace, pod[0].pod) == (finding.namespace, finding.pod) for pod in _pods_on(old))
+
+
+def _about_removed(workloads: list[str]) -> Iterator[str]:
+    if workloads:
+        yield (
+            f"no pod of {listing(workloads)} runs now, so nothing shows that the baseline's fault is fixed; "
+            "if it was removed on purpose, take a new baseline"
+        )
+
+
+def _about_release(before: Report | None, after: Report) -> Iterator[str]:
     if before and before.rules is None and after.rules is not None:
-        notes.append(
+        yield (
             f"cpuaudit {before.version} saved the baseline, and read less than this release does, so a difference "
             "may be in what was seen; take a new baseline"
         )
-    return replace(after, hosts=shown_hosts, notes=notes, fail_on=fail_on, comparison=comparison).decided()
+
+
+def _without_silent_systems(hosts: list[Host], pairs: list[Pair]) -> list[Host]:
+    """Drop the row for a system that did not answer, if the baseline's hosts of that system are shown instead."""
+    known_systems = {old.system for old, now in pairs if now is None} - {None}
+    return [host for host in hosts if host.name or host.was_read or host.system not in known_systems]
+
+
+def _comparison(baseline: _Baseline, pairs: list[Pair], after: Report) -> Comparison:
+    moves = list(differences.of_pools([old for old, _ in pairs], after.hosts))
+    changed = [*differences.of_hosts(pairs), *(difference for difference, _ in moves)]
+    moved_on = {difference.subject: labels for difference, labels in moves}
+    return Comparison(baseline.name, changed, None, baseline.taken_at, moved_on=moved_on)
 
 
 def _as_scanned(host: Host) -> Host:
-    """A host without what an earlier `check` added to it."""
+    """Return a host without the findings that an earlier `check` added to it."""
     findings = [each for each in host.findings if each.present and each.rule not in _CHANGE_RULE_NAMES]
     return host if len(findings) == len(host.findings) else replace(host, findings=findings)
+
+
+class _Present:
+    """What the new scan has: its findings, and the workloads that run."""
+
+    def __init__(self, report: Report) -> None:
+        self._findings = FindingIndex(report.hosts)
+        self._running: WorkloadIndex[bool] = WorkloadIndex()
+        for host in report.hosts:
+            for pod in _pods_on(host):
+                self._running.add(host.system, pod[0], True)
+
+    def lacking(self, old: Host, now: Host | None) -> Iterator[Finding]:
+        """Yield the findings of a baseline's host that the new scan does not have."""
+        renamed = replace(old, name=now.name) if now else old
+        return (each for each in old.findings if not self._findings.same_subject(renamed, each))
+
+    def change_of(self, finding: Finding, old: Host, now: Host) -> Change:
+        """Say what became of a finding that only the baseline has."""
+        if now.status == "gone":
+            return "removed"
+        if not now.would_show(finding):
+            return "unchecked"
+        is_running = self._running.find(old.system, finding) or self._running.find_namesake(old.system, finding)
+        return "removed" if finding.pod and not is_running else "fixed"
 
 
 class _Baseline:
@@ -111,7 +162,7 @@ class _Baseline:
         hosts = [replace(old, name=now.name) if now and now.was_read else old for old, now in pairs]
         self.name = ", ".join(dict.fromkeys(host.source for host in report.hosts)) if report else None
         self.taken_at = min(filter(None, (host.taken_at for host in hosts)), default=None)
-        self._rules = (report.rules or _RULES_OF_RELEASE_1) if report else None
+        self._rules = (report.rules or RULES_OF_RELEASE_1) if report else None
         self._lists_members = report is None or report.rules is not None
         self._findings = FindingIndex(hosts)
         self._hosts = {(host.system, host.name): host for host in hosts}
@@ -134,7 +185,7 @@ class _Baseline:
         return bool(was_reported) or _placement_in(old, finding) != _placement_in(host, finding)
 
     def lacks(self, host: Host, finding: Finding) -> bool:
-        """Whether a finding is news: it was not there, is worse, has lost its waiver, or covers something more."""
+        """Return whether a finding is new: it was not there, is worse, has lost its waiver, or covers more."""
         if not self.could_have_found(host, finding):
             # Upgrading cpuaudit must not turn a pipeline red.
             subjects: list[Owned] = [finding, *finding.members]
@@ -154,6 +205,16 @@ class _Baseline:
 
     def _had_workload(self, host: Host, owned: Owned) -> bool:
         return bool(self._placements.find(host.system, owned))
+
+    def with_change_rules(self, host: Host) -> dict[str, RuleRun] | None:
+        """Return a host's record of rule runs, with those of the rules that compare it with the baseline."""
+        if host.rule_runs is None:
+            return None
+        # They go by where the containers are, so they have seen as much as the main rule has.
+        run = host.run_of(MAIN_RULE.name)
+        if host.system not in self._systems:
+            run = RuleRun("skipped", "there is no baseline for this system")
+        return {**host.rule_runs, **dict.fromkeys(sorted(_CHANGE_RULE_NAMES), run)}
 
     def changes_on(self, host: Host, policy: Policy) -> Iterator[Finding]:
         """The findings of the rules that compare a workload with what it was."""
@@ -220,47 +281,3 @@ def _absent(old: Host, after: Report) -> Host:
             is_silent = system.unreachable or system.status == "offline"
             return replace(absent, gaps=[f"{absent.gaps[0]}: {system.gaps[0]}"], unreachable=is_silent)
     return absent
-
-
-def _was_checked(now: Host, finding: Finding) -> bool:
-    """Whether a finding that is gone would have been seen, or has left with its host."""
-    has_evidence = finding.witness is None or finding.witness in now.witnesses
-    is_covered = now.status in ("audited", "not-applicable")
-    rule_ran = all(skipped.rule != finding.rule for skipped in now.skipped)
-    return now.status == "gone" or (is_covered and has_evidence and rule_ran)
-
-
-def _host_differences(pairs: list[Pair]) -> Iterator[Difference]:
-    for old, new in pairs:
-        for what, was, now in (
-            ("platform CPUs", old.cpus.platform, new and new.cpus.platform),
-            ("CPU manager policy", old.cpu_manager_policy, new and new.cpu_manager_policy),
-        ):
-            if was and now and was != now:
-                yield Difference(old.label, what, str(was), str(now))
-
-
-def _moves(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference, list[str]]]:
-    """Each container whose pools have changed, with the hosts on which it is in a new one."""
-    by_system = len({host.system for host in after}) > 1
-    old_pools, new_pools = _pools(before, by_system), _pools(after, by_system)
-    for subject in sorted(old_pools.keys() & new_pools.keys()):
-        was_in, is_in = old_pools[subject], new_pools[subject]
-        if was_in.keys() != is_in.keys():
-            hosts = (label for pool, labels in is_in.items() if pool not in was_in for label in labels)
-            yield (
-                Difference(subject, "pool", ", ".join(sorted(was_in)), ", ".join(sorted(is_in))),
-                list(dict.fromkeys(hosts)),
-            )
-
-
-def _pools(hosts: list[Host], by_system: bool) -> dict[str, dict[str, list[str]]]:
-    """For each workload's container, the pools that it is in, each with the hosts."""
-    found: dict[str, dict[str, list[str]]] = {}
-    for host in hosts:
-        label = host.label
-        for each in host.containers:
-            if each.namespace and each.state != "exited" and each.pool != "unknown":
-                names = (host.system if by_system else None, each.namespace, each.workload, each.container)
-                found.setdefault("/".join(filter(None, names)), {}).setdefault(each.pool, []).append(label)
-    return found

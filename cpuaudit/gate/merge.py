@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cpuaudit.errors import UsageError
@@ -21,29 +21,40 @@ def merge(results: dict[str, Report]) -> Report:
     by_label: dict[str, list[Host]] = {}
     for host in _told_apart(results):
         by_label.setdefault(host.label, []).append(host)
-    # A waiver is unused only if it is so in every part.
-    unused = [note for note in reports[0].unused_waivers if all(note in each.unused_waivers for each in reports)]
-    notes = [note for each in reports for note in each.notes if note not in each.unused_waivers or note in unused]
+    unused_waivers = _in_all([each.unused_waivers for each in reports])
+    unused_entries = _in_all([each.unused_policy_entries for each in reports])
+    notes = [note for each in reports for note in _notes_that_hold(each, {*unused_waivers, *unused_entries})]
     if repeated := [label for label, copies in by_label.items() if len(copies) > 1]:
         notes.append(
             f"several results have {listing(repeated, 3)}; the newest that read it counts, or without times, the worst"
         )
-    listed = [each.rules for each in reports if each.rules is not None]
-    api_nodes = {system: nodes for each in reports for system, nodes in (each.api_nodes or {}).items() if system}
     return replace(
         reports[0],
         hosts=list(map(_counted, by_label.values())),
-        unused_waivers=tuple(unused),
+        unused_waivers=unused_waivers,
+        unused_policy_entries=unused_entries,
         fail_on=min((each.fail_on for each in reports), key=["warning", "error", "never"].index),
         problems=list(dict.fromkeys(problem for each in reports for problem in each.problems)),
         notes=list(dict.fromkeys(notes)),
         comparison=_joined([each.comparison for each in reports if each.comparison]),
-        rules=[rule for rule in listed[0] if all(rule in each for each in listed)]
-        if len(listed) == len(reports)
-        else None,
+        rules=list(_in_all([each.rules or () for each in reports])) or None,
         allow_unreachable=sum(each.allow_unreachable for each in reports),
-        api_nodes=api_nodes or None,
+        api_nodes=_api_nodes(reports),
     ).decided()
+
+
+def _in_all(lists: list[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(text for text in lists[0] if all(text in each for each in lists))
+
+
+def _notes_that_hold(report: Report, still_unused: set[str]) -> list[str]:
+    """Return a part's notes, less those on a waiver or a policy entry that another part has used."""
+    used_elsewhere = {*report.unused_waivers, *report.unused_policy_entries} - still_unused
+    return [note for note in report.notes if note not in used_elsewhere]
+
+
+def _api_nodes(reports: list[Report]) -> dict[str, list[str]] | None:
+    return {system: nodes for each in reports for system, nodes in (each.api_nodes or {}).items() if system} or None
 
 
 def _refuse_if_unlike(reports: list[Report]) -> None:

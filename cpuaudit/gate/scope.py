@@ -61,12 +61,15 @@ class Scope:
         ]
 
     def shortfalls(self, report: Report, pods: list[Pod]) -> Iterator[str]:
-        """The reasons for which a report proves nothing about this scope."""
+        """Yield the reasons for which a report proves nothing about this scope."""
         judged = {container.namespace for _, container in self._judged(report)}
         if not judged:
             yield f"no container{self._whose} was judged on the scanned hosts, so nothing is proved"
         elif empty := [name for name in self._named if name not in judged]:
             yield f"no container of {listing(empty)} was judged on the scanned hosts; check the name"
+        pending = (pod for host in report.hosts for pod in host.pending_pods)
+        if waiting := listing(pod.name for pod in pending if self.covers(pod.namespace, pod.workload)):
+            yield f"these pods are Pending, so nothing shows where they will run: {waiting}"
         scanned = [
             host
             for host in report.hosts

@@ -44,11 +44,17 @@ class WorkloadIndex(Generic[T]):
             lookups = [(self._by_owner, owner), (self._by_guess, _shape(owned)), (self._for_owners, owned.workload)]
         return {value for values, key in lookups for value in values.get((place, key), ())}
 
+    def find_namesake(self, scope: Hashable, owned: Owned) -> set[T]:
+        """For a pod that has no owner, return the values of the workloads whose pods' names have the same shape."""
+        if owned.workload_kind != "Pod":
+            return set()
+        return self._for_guesses.get(((scope, owned.namespace), _shape(owned)), set())
+
 
 def _owner(owned: Owned) -> Hashable:
     return owned.workload, owned.workload_kind
 
 
 def _shape(owned: Owned) -> Hashable:
-    """The owner that would have been guessed without the API."""
+    """Return the owner that would have been guessed without the API."""
     return workload.from_name(owned.pod or "", None, None)[:2]

@@ -15,10 +15,11 @@ from cpuaudit.model.slots import slotted
 SCHEMA = 1
 Status = Literal["audited", "partial", "not-applicable", "failed", "gone", "offline"]
 Verdict = Literal["pass", "fail", "incomplete"]
-Change = Literal["new", "unchanged", "fixed", "unchecked"]
+Change = Literal["new", "unchanged", "fixed", "unchecked", "removed"]
+RunOutcome = Literal["full", "partial", "inconclusive", "skipped", "not-applicable"]
 FailOn = Literal["error", "warning", "never"]
 EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 3}
-_ONLY_IN_CHECK = {"omit_none": True}
+_OMITTED_IF_NONE = {"omit_none": True}
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,7 @@ class Finding:
     message: str
     remedy: str
     evidence: list[Evidence]
-    witness: Optional[EvidenceType]  # without it, the finding's absence proves nothing
+    witness: Optional[EvidenceType]  # the source that shows it
     fix: str = ""  # the part of the remedy that removes the cause
     eviction_helps: bool = False
     workload_guessed: bool = False
@@ -121,12 +122,13 @@ class Finding:
     victims: tuple[Member, ...] = ()  # the holders of the CPUs that it disturbs
     title: Optional[str] = None  # where it says more than its rule's
     expired_waiver: Optional[WaiverResult] = None  # that would have covered it
-    change: Optional[Change] = field(default=None, metadata=_ONLY_IN_CHECK)
+    rests_on: tuple[str, ...] = ()  # the inputs without which its rule would have missed it
+    change: Optional[Change] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     @property
     def present(self) -> bool:
         """False for a finding that only the baseline has."""
-        return self.change not in ("fixed", "unchecked")
+        return self.change in (None, "new", "unchanged")
 
     @property
     def is_about_a_container(self) -> bool:
@@ -134,8 +136,8 @@ class Finding:
 
     @property
     def standing(self) -> str:
-        """What it counts as: its severity, unless it is waived, fixed or unchecked."""
-        if self.change in ("fixed", "unchecked"):
+        """What it counts as: its severity, unless it is waived, or only the baseline has it."""
+        if self.change and not self.present:
             return self.change
         return "waived" if self.waiver else self.severity
 
@@ -150,6 +152,31 @@ class Skipped:
 
     rule: str
     reason: str
+
+
+@slotted
+@dataclass(frozen=True)
+class RuleRun:
+    """How much of one rule was checked on one host.
+
+    full: it read all that it asks for.
+    partial: something that it reads is absent, so it could find only what the rest shows.
+    inconclusive: evidence was lost, so it may have missed anything. What it found still stands.
+    skipped: something that it needs is absent.
+    not-applicable: it has nothing to find on such a host.
+    """
+
+    outcome: RunOutcome
+    reason: Optional[str] = field(default=None, metadata=_OMITTED_IF_NONE)
+
+    @property
+    def is_full(self) -> bool:
+        return self.outcome == "full"
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether the rule's silence says nothing at all."""
+        return self.outcome in ("inconclusive", "skipped")
 
 
 @dataclass(frozen=True)
@@ -182,6 +209,20 @@ class Host:
     unreachable: bool = False  # it failed because it was tried and did not answer
     busy_percent: Optional[dict[str, int]] = None  # of each CPU since boot, by its number
     follow_up: tuple[str, ...] = ()  # read-only commands whose output would complete a copy of its evidence
+    rule_runs: Optional[dict[str, RuleRun]] = None  # by rule; None if the host was not read
+    inputs: tuple[str, ...] = ()  # those of the rules' inputs that it had
+    pending_pods: tuple[Member, ...] = ()  # on this node, or on none yet
+
+    def run_of(self, rule: str) -> RuleRun:
+        """Say how much of a rule was checked here. With no record of it, nothing was."""
+        if self.rule_runs is None:
+            return RuleRun("skipped", f"the host was not scanned: {self.status}")
+        return self.rule_runs.get(rule) or RuleRun("skipped", "the release that scanned the host lacked this rule")
+
+    def would_show(self, finding: Finding) -> bool:
+        """Return whether an earlier finding would have been found again, if it were still true."""
+        has_run = self.run_of(finding.rule).outcome in ("full", "partial")
+        return has_run and set(finding.rests_on).issubset(self.inputs)
 
     @property
     def label(self) -> str:
@@ -276,11 +317,12 @@ class Report:
     problems: list[str] = field(default_factory=list)  # each of them rules out a pass
     notes: list[str] = field(default_factory=list)
     version: str = __version__
-    comparison: Optional[Comparison] = field(default=None, metadata=_ONLY_IN_CHECK)
+    comparison: Optional[Comparison] = field(default=None, metadata=_OMITTED_IF_NONE)
     rules: Optional[list[str]] = None  # those that the release which scanned had; None in a result of release 1.0
     allow_unreachable: int = 0
     namespaces: Optional[list[str]] = None  # if the report is about these alone
     unused_waivers: tuple[str, ...] = ()  # those of the notes that say so
+    unused_policy_entries: tuple[str, ...] = ()  # the same, for the policy's other entries
     api_nodes: Optional[dict[str, list[str]]] = None  # the nodes that each system's API listed; "" is no system
 
     def decided(self) -> "Report":

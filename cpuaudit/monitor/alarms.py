@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 from cpuaudit.model.facts import rank
 from cpuaudit.model.report import Finding, Host
 from cpuaudit.rules import HOST_RULES
-from cpuaudit.rules.needs import NOT_STATIC
 
 
 class Subject(NamedTuple):
@@ -42,7 +41,7 @@ class Alarms:
         self._raised: dict[Subject, Finding] = {}
 
     def update(self, host: Host) -> Iterator[Notice]:
-        """The alarms to raise and clear. Takes only a read that succeeded: a blind one neither raises nor clears."""
+        """Yield the alarms to raise and to clear, after a read that succeeded."""
         worst_last = sorted(host.findings, key=lambda finding: -rank(finding.severity))
         present = {_subject(each): each for each in worst_last if each.severity != "info" and not each.waiver}
         self._reads = {subject: self._reads.get(subject, 0) + 1 for subject in present}
@@ -54,29 +53,22 @@ class Alarms:
                 self._raised[subject] = finding
                 severity: Literal["error", "warning"] = "error" if finding.severity == "error" else "warning"
                 yield Notice(subject, severity, f"{_title(subject)}: {finding.message}")
-        unproved = _unproved_rules(host)
         for subject, finding in list(self._raised.items()):
-            would_be_seen = subject.rule not in unproved and finding.witness in (None, *host.witnesses)
-            if subject not in present and would_be_seen:
+            has_nothing_to_find = host.run_of(subject.rule).outcome == "not-applicable"
+            if subject not in present and (host.would_show(finding) or has_nothing_to_find):
                 del self._raised[subject]
                 yield Notice(subject, "okay", f"{_title(subject)}: cleared")
 
     def standing(self, host: Host) -> Standing:
-        """After a restart a finding has yet to last, and its old alarm must not be cleared meanwhile."""
+        """Return the alarms that should stand now.
+
+        After a restart, a finding has to last again before it is raised. Its old alarm is left alone meanwhile.
+        """
         raised: dict[str, list[Finding]] = {}
         for subject in sorted(self._raised):
             raised.setdefault(subject.rule, []).append(self._raised[subject])
-        return Standing(raised, _unproved_rules(host) | {subject.rule for subject in self._reads})
-
-
-def _unproved_rules(host: Host) -> set[str]:
-    """The rules whose silence proves nothing."""
-    if host.status == "partial":
-        return {rule.name for rule in HOST_RULES}
-    if host.status == "not-applicable":
-        return set()
-    # A rule about the static policy is skipped for good under the policy none, where it has nothing to find.
-    return {each.rule for each in host.skipped if each.reason != NOT_STATIC}
+        blind = {rule.name for rule in HOST_RULES if host.run_of(rule.name).is_blind}
+        return Standing(raised, blind | {subject.rule for subject in self._reads})
 
 
 def workload_of(finding: Finding) -> str:

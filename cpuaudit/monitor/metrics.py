@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 from cpuaudit.model.containers import Pool
 from cpuaudit.model.report import Host
-from cpuaudit.rules import HOST_RULES, RULES
+from cpuaudit.rules import HOST_RULES
 
 HELP = {
     "health": "1 if the host's evidence could be read",
@@ -28,15 +28,16 @@ class Gauge(NamedTuple):
     labels: tuple[tuple[str, str], ...]
     value: float
 
+    @property
+    def rule(self) -> str | None:
+        return dict(self.labels).get("rule")
+
 
 def gauges(host: Host) -> Iterator[Gauge]:
     yield Gauge("health", (), not host.evidence_lost)
     findings = Counter((each.standing, each.rule) for each in host.findings if each.present)
-    # After a failed read a finding is still true, but a zero would be a guess.
-    checked = (
-        [] if host.evidence_lost else {rule.name for rule in HOST_RULES} - {skipped.rule for skipped in host.skipped}
-    )
-    findings.update({(RULES[rule].severity, rule): 0 for rule in checked})
+    # A finding is true however little was read, but a zero is a guess unless its rule ran in full.
+    findings.update({(rule.severity, rule.name): 0 for rule in HOST_RULES if host.run_of(rule.name).is_full})
     for (severity, rule), number in sorted(findings.items()):
         yield Gauge("findings", (("severity", severity), ("rule", rule)), number)
     if host.evidence_lost:

@@ -99,12 +99,7 @@ class Monitor:
         if host.evidence_lost:
             return Reading(gauges, host.gaps[0], host=host.name)
         self._cpu_time.update(judgement.node, stats, now)
-        # A series whose subject is gone is sent as zero once, so that nothing keeps its last value.
-        current = {gauge[:2] for gauge in gauges}
-        ended = [
-            gauge._replace(value=0) for gauge in self._nonzero if gauge[:2] not in current and gauge.name != "cpus"
-        ]
-        self._nonzero = [gauge for gauge in gauges if gauge.value]
+        ended = self._ended(gauges, host)
         notices = list(self._alarms.update(host))
         return Reading(
             gauges + ended,
@@ -115,6 +110,14 @@ class Monitor:
             standing=self._alarms.standing(host),
             host=host.name,
         )
+
+    def _ended(self, gauges: list[Gauge], host: Host) -> list[Gauge]:
+        """Return a zero for each series whose subject has gone, so that nothing keeps its last value."""
+        current = {gauge[:2] for gauge in gauges}
+        gone = [gauge for gauge in self._nonzero if gauge[:2] not in current and gauge.name != "cpus"]
+        unknown = [gauge for gauge in gone if gauge.rule and host.run_of(gauge.rule).is_blind]
+        self._nonzero = [*unknown, *(gauge for gauge in gauges if gauge.value)]
+        return [gauge._replace(value=0) for gauge in gone if gauge not in unknown]
 
     def _current_policy(self) -> Policy:
         """The policy, which is read again when its file changes, and each day as waivers expire."""

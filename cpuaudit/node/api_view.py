@@ -24,6 +24,7 @@ class ApiView:
     namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     why_no_pods: str | None = NO_API
     gaps: tuple[Gap, ...] = ()
+    pending_pods: tuple[Pod, ...] = ()  # on this node, or on none yet
 
 
 def view_of(cluster: Cluster | None, parsed: ParsedEvidence, host: str | None) -> ApiView:
@@ -45,7 +46,11 @@ def view_of(cluster: Cluster | None, parsed: ParsedEvidence, host: str | None) -
     if is_foreign:
         return ApiView(why_no_pods=problem, gaps=gaps)
     why_no_pods = None if pods else problem or "the API data holds no pod of this host"
-    return ApiView(name, cluster.nodes.get(name or ""), pods, cluster.namespace_labels, why_no_pods, gaps)
+    pending = (
+        pod for pod in (*pods, *cluster.pods_by_node.get(None, ())) if pod.phase == "Pending" and not pod.deleted
+    )
+    node = cluster.nodes.get(name or "")
+    return ApiView(name, node, pods, cluster.namespace_labels, why_no_pods, gaps, tuple(pending))
 
 
 def _pod_keys(parsed: ParsedEvidence) -> set[str]:

@@ -28,6 +28,8 @@ def classify(node: Node, container: Container) -> Container:
 
 def _pool_of_entry(node: Node, container: Container, cpus: CpuSet) -> Pool:
     distribution = node.distribution
+    if node.has_unknown_policy:
+        return "unknown"
     if distribution.platform_pods is PlatformPods.BY_ENTRY and _is_a_platform_entry(node, container, cpus):
         return "platform"
     if cpus.confined_to(node.isolated) and (node.hands_out_isolated or distribution.pins_platform_pods):
@@ -52,7 +54,8 @@ def _is_a_platform_entry(node: Node, container: Container, cpus: CpuSet) -> bool
 def _pool_without_entry(node: Node, container: Container) -> Pool:
     if node.distribution.is_pinned_by_runtime(container):
         return "platform"
-    if node.cpu_manager_policy != "none" and not node.state and not node.parsed.table:
+    # Only the state file shows that a container has no entry. A kube-cpusets table shows that for its own rows.
+    if node.has_unknown_policy or not (node.state or container.runtime or node.cpu_manager_policy == "none"):
         return "unknown"
     # An entry is keyed by a pod's UID and a name, so it cannot be matched to a container that lacks either.
     if not container.runtime and not (container.name and container.pod_uid):

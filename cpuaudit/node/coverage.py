@@ -91,11 +91,14 @@ def _runs(node: Node, container: Container) -> bool:
 
 
 def gaps(node: Node) -> Iterator[Gap]:
-    """What keeps a host with a platform/application split from being `audited`."""
+    """Yield all that could not be seen of a host. Less matters on one that has no application CPUs."""
+    yield from node.gaps
+    if why_not_applicable(node):
+        return
     yield from pasted.contradictions(node)
     if not node.platform:
         yield Gap("the platform CPUs are unknown; give them with --platform-cpus")
-    if node.cpu_manager_policy not in (None, "none", "static"):
+    if node.has_unknown_policy:
         yield Gap(f"the CPU manager policy {node.cpu_manager_policy!r} is not one that cpuaudit can judge")
     yield from _state_gaps(node)
     yield from _kernel_gaps(node)
@@ -134,9 +137,7 @@ def _kernel_gaps(node: Node) -> Iterator[Gap]:
             "every pod is confined to the platform CPUs, which is right only on an OpenStack compute; "
             "give --kubeconfig or --kube-json, so that the node's label can be read"
         )
-    elif node.cpu_manager_policy == "none" and (
-        node.capture.is_excerpt or not (node.index.processes or any(each.pod_masks for each in node.containers))
-    ):
+    elif node.cpu_manager_policy == "none" and (node.capture.is_excerpt or not node.shows_masks):
         yield Gap("under policy none only the threads' masks show where containers run; scan the host itself")
     elif lacking := unmasked(node):
         yield Gap(f"no thread masks were read for {listing(map(str, lacking))}")

@@ -9,7 +9,7 @@ from cpuaudit.distributions.interface import PlatformPods
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.containers import PINNED_POOLS, Container, Moment, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import EvidenceType, Fact, Gap, value_of
+from cpuaudit.model.facts import Fact, Gap, value_of
 from cpuaudit.model.policy import Policy
 from cpuaudit.node.api_view import ApiView
 from cpuaudit.node.container_index import ContainerIndex
@@ -79,6 +79,22 @@ class Node:
         """The CPUs that kubelet can still hand out exclusively."""
         set_aside = value_of(self.kubelet.reserved) or value_of(self.platform)
         return self.pool.value - set_aside if self.pool and set_aside else None
+
+    @property
+    def has_unknown_policy(self) -> bool:
+        """Whether the CPU manager has a policy, such as a vendor's, whose entries cpuaudit cannot interpret."""
+        return self.cpu_manager_policy not in (None, "none", "static")
+
+    @property
+    def shows_assignments(self) -> bool:
+        """Whether the evidence has kubelet's assignments, or kubelet makes none."""
+        return bool(self.state or self.parsed.table) or self.cpu_manager_policy == "none"
+
+    @cached_property
+    def shows_masks(self) -> bool:
+        """Whether the evidence has containers' thread masks, or would have if any container ran."""
+        has_some = self.index.processes or any(each.pod_masks for each in self.containers)
+        return bool(has_some or (self.host_processes and self.index.complete and not self.running))
 
     @property
     def can_tell_exclusive(self) -> bool:
@@ -154,15 +170,3 @@ class Node:
         if self.parsed.devices is None or container.pod_uid is None:
             return None
         return self.parsed.devices.held.get((container.pod_uid, container.name), NO_CPUS)
-
-    def evidence_types(self) -> list[EvidenceType]:
-        """The kinds of evidence that were read."""
-        read: dict[EvidenceType, object] = {
-            "state": self.state,
-            "log": self.history.lines,
-            "cgroups": self.index.has_cgroups,
-            "masks": self.index.processes,
-            "kube-cpusets": self.parsed.table,
-            "api": self.api.pods,
-        }
-        return [name for name, evidence in read.items() if evidence]

@@ -33,6 +33,8 @@ def _shared(node: Node, container: Container) -> str:
 
 
 def _unknown(node: Node, container: Container) -> str:
+    if node.has_unknown_policy:
+        return node.distribution.entitlement(container).reason
     if container.assigned:
         return "several containers have this entry, and nothing says whether these are the platform CPUs"
     return "it cannot be matched to an entry" if node.state else "kubelet's state file was not read"

@@ -28,6 +28,7 @@ class CpuStats:
 
     seconds: float | None = None
     seconds_by_cpu: list[float] | None = None
+    counts_periods: bool = False  # its cpu.stat has the CFS quota's counters, which may be zero
     periods: int = 0
     throttled: Fact[int] | None = None  # in how many of those periods
 
@@ -43,6 +44,7 @@ def parse(items: list[Item]) -> dict[str, CpuStats]:
         if name == "cpu.stat":
             counters = dict(_COUNTER.findall(item.text))
             seconds = int(counters["usage_usec"]) / 1e6 if "usage_usec" in counters else None
+            stats.counts_periods |= "nr_periods" in counters
             if int(counters.get("nr_periods", 0)) > stats.periods and "nr_throttled" in counters:
                 quote = Evidence(
                     item.path, None, f"nr_periods {counters['nr_periods']}, nr_throttled {counters['nr_throttled']}"

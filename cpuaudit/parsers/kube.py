@@ -46,7 +46,7 @@ class Cluster:
     pods_by_node: dict[str | None, list[Pod]] = field(default_factory=dict)
     node_of: dict[str, str | None] = field(default_factory=dict)  # by pod UID or container ID
     nodes: dict[str, ApiNode] = field(default_factory=dict)
-    objects_by_node: dict[str | None, list[Json]] = field(default_factory=dict)  # the namespaces are under None
+    objects_by_node: dict[str | None, list[Json]] = field(default_factory=dict)  # None: those of no node
     namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
     quota_millicores: dict[str, int] = field(default_factory=dict)
     helm_names: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by namespace and workload
@@ -73,8 +73,7 @@ def _add(cluster: Cluster, found: Json) -> None:
         cluster.pods.append(pod)
         _add_helm_names(cluster, meta, pod.workload.name)
         cluster.pods_by_node.setdefault(pod.node, []).append(pod)
-        if pod.node:
-            cluster.objects_by_node.setdefault(pod.node, []).append(found)
+        cluster.objects_by_node.setdefault(pod.node, []).append(found)
         # A static pod's hash can be the same in two clusters, so it proves nothing.
         uid = None if pod.workload.kind == "StaticPod" else pod.uid
         cluster.node_of.update((key, pod.node) for key in (uid, *(c.id for c in pod.containers)) if key)
@@ -139,7 +138,7 @@ def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
         uid=mirror_of or meta.get("uid"),
         namespace=meta["namespace"],
         name=meta["name"],
-        node=spec.get("nodeName"),
+        node=spec.get("nodeName") or None,
         phase=phase,
         refusal=reason if refused else None,
         cpu_refusal=found.get("cpuRefusal") or (reason if reason in _ALIGNMENT_REFUSALS else None) if refused else None,

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,11 @@ from cpuaudit import __version__
 from cpuaudit.errors import AuditError, ParseError
 from cpuaudit.model import codec
 from cpuaudit.model.report import SCHEMA, Host, Report
+from cpuaudit.render.json_migration import migrated
 from cpuaudit.rules import RULES
 from cpuaudit.text import decode
 
 _OPENING = re.compile(r'\s*\{\s*"(schema|verdict|hosts|comparison|fail_on)"')
-_KNOWN_KINDS = (None, "StaticPod")  # even without the API
 _encode = json.JSONEncoder(default=codec.plain, check_circular=False).encode
 
 
@@ -84,10 +83,7 @@ def parse(name: str, text: str) -> Report:
                 f"{name} was written by cpuaudit {document['version']}; upgrade this one to read it"
             ) from None
         raise AuditError(f"{name} is damaged: {error}; scan again") from None
-    if report.rules is None:
-        unused = tuple(note for note in report.notes if " is unused" in note)
-        return replace(report, hosts=list(map(_with_later_fields, report.hosts)), unused_waivers=unused)
-    return report
+    return migrated(report)
 
 
 def _as_host(found: dict[str, Any]) -> Any:
@@ -100,20 +96,3 @@ def _as_host(found: dict[str, Any]) -> Any:
 
 def _numbers(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d{1,6}", version)[:3]]
-
-
-def _with_later_fields(host: Host) -> Host:
-    """Fill in the fields that release 1.0 held only inside its sentences."""
-    guessed = "api" not in host.witnesses
-    containers = [
-        replace(each, workload_guessed=guessed and each.workload_kind not in _KNOWN_KINDS) for each in host.containers
-    ]
-    findings = []
-    for finding in host.findings:
-        fix, _, eviction = finding.remedy.partition("\n")
-        is_guess = guessed and finding.workload_kind not in _KNOWN_KINDS
-        findings.append(replace(finding, fix=fix, eviction_helps="would help" in eviction, workload_guessed=is_guess))
-    because = host.not_applicable_because
-    if host.status == "not-applicable" and host.notes and not because:
-        because = host.notes[-1]
-    return replace(host, containers=containers, findings=findings, not_applicable_because=because)

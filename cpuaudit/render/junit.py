@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from cpuaudit.model.report import Finding, Host, Report
 from cpuaudit.render.view.findings import distinct, marks_of
 from cpuaudit.render.view.headline import why_incomplete
+from cpuaudit.render.view.hosts import is_unproved
 from cpuaudit.rules import HOST_RULES, MAIN_RULE, RULES
 from cpuaudit.text import printable
 
@@ -37,19 +38,28 @@ def render(report: Report) -> str:
 
 def _outcome(case: Element, host: Host, rule: str, *, excused: bool) -> None:
     findings = [finding for finding in host.findings if finding.rule == rule]
-    skips = [skipped.reason for skipped in host.skipped if skipped.rule == rule]
     if failing := [finding for finding in findings if finding.fails]:
-        _add(case, "failure", [*map(_line, failing), *distinct(f.fix for f in failing)])
+        _add(case, "failure", [*map(_line, failing), *distinct(finding.fix for finding in failing)])
     elif excused:
         _add(case, "skipped", host.gaps)
-    elif rule == MAIN_RULE.name and host.status in ("failed", "partial"):
-        _add(case, "error", [f"{host.status}: {gap}" for gap in host.gaps] or [host.status])
-    elif unchecked := [finding for finding in findings if finding.change == "unchecked"]:
-        _add(case, "error", list(map(_line, unchecked)))
-    elif skips or not host.was_read:
-        _add(case, "skipped", skips or [f"the host was not scanned: {host.status}"])
+    elif errors := _errors(host, rule, findings):
+        _add(case, "error", errors)
+    elif reason := _why_not_checked(host, rule):
+        _add(case, "skipped", [reason])
     if others := [finding for finding in findings if not finding.fails]:
         SubElement(case, "system-out").text = "\n".join(printable(_line(finding)) for finding in others)
+
+
+def _errors(host: Host, rule: str, findings: list[Finding]) -> list[str]:
+    """Return the reasons for which this case keeps the run from passing, although nothing in it fails."""
+    if rule == MAIN_RULE.name and is_unproved(host):
+        return [f"{host.status}: {gap}" for gap in host.gaps] or [host.status]
+    return [_line(finding) for finding in findings if finding.change == "unchecked"]
+
+
+def _why_not_checked(host: Host, rule: str) -> str | None:
+    run = host.run_of(rule)
+    return f"checked only in part: {run.reason}" if run.outcome in ("partial", "inconclusive") else run.reason
 
 
 def _add(case: Element, tag: str, lines: list[str]) -> None:

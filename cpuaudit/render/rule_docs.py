@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 
 from cpuaudit.render.layout import TextPage
-from cpuaudit.rules import RULES
+from cpuaudit.rules import RULES, inputs
 from cpuaudit.rules.rule import HostRule, Rule
 
 
@@ -35,7 +35,7 @@ def manual() -> str:
         scope = ""
         if not isinstance(rule, HostRule):
             scope = " Only in `check`."
-        elif rule.needs_platform_split:
+        elif inputs.PLATFORM_SPLIT in rule.needs:
             scope = " Skipped on a host that sets no CPUs aside for the platform."
         paragraphs = (
             f"{rule.title}. Default: **{rule.severity}**.{scope}",

@@ -170,9 +170,9 @@ class _Table:
         if rules and not self._show_all:
             names = ", ".join(rules) if len(rules) <= 2 else count(len(rules), "rule")
             self._page.say(f"Skipped {names}{' on some hosts' if self._is_fleet else ''}; --all says why")
-        elif rules:
+        elif self._show_all and (skips := hosts.hosts_by_text(self._hosts, hosts.skips_of)):
             self._page.heading("Skipped")
-            for skip, labels in hosts.hosts_by_text(self._hosts, hosts.skips_of).items():
+            for skip, labels in skips.items():
                 self._page.say(f"{skip} (on {', '.join(labels)})" if len(labels) < len(self._hosts) else skip, 2)
 
     def _follow_up(self) -> None:

@@ -7,19 +7,22 @@ from collections.abc import Iterator
 from cpuaudit.model.containers import PINNED_POOLS, Container, Moment
 from cpuaudit.model.facts import Evidence, Gap, value_of
 from cpuaudit.node import Node, reasons
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
+from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_STATE, rule
 from cpuaudit.text import count
 
 
+def _why_nothing_is_owed(node: Node) -> str | None:
+    return None if node.policy.pinned_workloads else inputs.STATIC_POLICY.why_missing(node)
+
+
 def _why_requests_are_unknown(node: Node) -> str | None:
-    return needs.STATIC_POLICY(node) or needs.ENTRIES(node) or needs.PODS(node)
-
-
-def _requests_or_policy(node: Node) -> str | None:
-    """The policy file can say what must be pinned where the API does not."""
-    return None if node.policy.pinned_workloads else _why_requests_are_unknown(node)
+    """Say why nothing shows which containers should be pinned. The policy file can, where the API does not."""
+    if node.policy.pinned_workloads:
+        return None
+    return inputs.KNOWN_POLICY.why_missing(node) or inputs.ASSIGNMENTS.why_missing(node) or node.api.why_no_pods
 
 
 @rule(
@@ -31,21 +34,30 @@ def _requests_or_policy(node: Node) -> str | None:
     why="It runs in the shared pool, with the jitter that it asked to be spared, and Kubernetes does not say so.",
     confirm=SHOW_STATE,
     remedy="Recreate the pod: CPUs are handed out only at admission.",
-    needs=[_requests_or_policy],
+    needs=[
+        Input("pinning-owed", _why_nothing_is_owed, is_precondition=True),
+        Input("requests", _why_requests_are_unknown),
+    ],
+    reads=[inputs.ASSIGNMENTS, inputs.PODS],
 )
 def not_pinned(node: Node) -> Iterator[Fault | Gap]:
-    faults = []
-    if reason := _why_requests_are_unknown(node):
-        yield Gap(f"not-pinned judged only the policy's pinned_workloads: {reason}", vital=False)
-    else:
-        faults = list(_qualified_without_cpus(node))
+    if node.api.why_no_pods and node.cpu_manager_policy != "none":
+        yield Gap(f"not-pinned judged only the policy's pinned_workloads: {node.api.why_no_pods}", vital=False)
+    if node.policy.pinned_workloads and not _names_every_unpinned_container(node):
+        yield Gap("the policy's pinned_workloads cannot be judged, since the evidence does not name every container")
+    faults = list(_qualified_without_cpus(node))
     yield from faults
     yield from _required_without_cpus(node, {fault.container.pod_key for fault in faults if fault.container})
 
 
+def _names_every_unpinned_container(node: Node) -> bool:
+    has_unnamed = any(each.namespace is None and each.pool not in PINNED_POOLS for each in node.running)
+    return bool(node.index.complete or node.api.pods) and not has_unnamed
+
+
 def _required_without_cpus(node: Node, already_found: set[str | None]) -> Iterator[Fault | Gap]:
     pods: dict[str | None, list[Container]] = {}
-    for each in node.containers if node.policy.pinned_workloads else ():
+    for each in node.containers:
         if each.state != "exited" and each.pod_key not in already_found and node.policy.must_be_pinned(each):
             pods.setdefault(each.pod_key, []).append(each)
     for members in pods.values():
@@ -61,6 +73,7 @@ def _required_without_cpus(node: Node, already_found: set[str | None]) -> Iterat
             evidence_of(node.cpus_of(largest)),
             value_of(node.cpus_of(largest)),
             largest,
+            rests_on=(inputs.ASSIGNMENTS,),
             remedy="Use the static policy on this node."
             if node.cpu_manager_policy == "none"
             else "Give every container of the pod limits that equal its requests, and this one a whole number of CPUs.",
@@ -83,7 +96,7 @@ def _qualified_without_cpus(node: Node) -> Iterator[Fault]:
                 [request, *evidence_of(node.pool, container.cgroup)],
                 value_of(node.cpus_of(container)),
                 container,
-                rests_on="api",
+                rests_on=(inputs.PODS,),
                 eviction_helps=True,
                 transient=True,
             )
@@ -100,7 +113,7 @@ def _qualified_without_cpus(node: Node) -> Iterator[Fault]:
     confirm="kubectl get pods -A --field-selector status.phase=Failed -o wide",
     remedy="Ask for whole cores that fit on one NUMA node, or free some: `cpuaudit capacity` shows where the pod "
     "fits. Then delete the failed pod.",
-    needs=[needs.PODS],
+    needs=[inputs.PODS],
 )
 def admission_refused(node: Node) -> Iterator[Fault]:
     for pod in node.api.pods:
@@ -116,7 +129,7 @@ def admission_refused(node: Node) -> Iterator[Fault]:
                 *evidence_of(node.pool),
             ],
             container=Container.of(pod, largest.name if largest else None),
-            rests_on="api",
+            rests_on=(inputs.PODS,),
         )
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import sys
+from typing import get_args
 
 from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import value_of
+from cpuaudit.model.facts import EvidenceType, Gap, value_of
 from cpuaudit.model.report import (
     ContainerResult,
     Cpus,
@@ -15,34 +16,31 @@ from cpuaudit.model.report import (
     Host,
     Member,
     NumaNode,
+    RuleRun,
+    Skipped,
     Status,
 )
 from cpuaudit.node import Node, coverage, pasted, reasons
 from cpuaudit.parsers import workload
-from cpuaudit.rules import RULE_ORDER
+from cpuaudit.rules import RULE_ORDER, inputs
 from cpuaudit.rules.engine import Judgement
 from cpuaudit.rules.fault import Fault, eviction_advice
-from cpuaudit.rules.rule import Rule
+from cpuaudit.rules.rule import HostRule
 
 _RELEASE_KEYS = ("sw_version", "build_id", "build_date", "system_type", "system_mode", "nodetype", "subfunction")
+_NO_KUBELET = (
+    "no sign of a kubelet: no state file, configuration, log lines or pod cgroups; check the target and --root"
+)
+_WITNESS_NAMED = {name: name for name in get_args(EvidenceType)}
 
 
 def describe(judgement: Judgement) -> Host:
     node, capture = judgement.node, judgement.node.capture
-    not_applicable = coverage.why_not_applicable(node)
-    if not coverage.has_kubelet(node) and node.distribution.runs_kubelet:
-        causes = [gap.text for gap in node.gaps if gap.vital]
-        no_kubelet = (
-            "no sign of a kubelet: no state file, configuration, log lines or pod cgroups; check the target and --root"
-        )
-        return failed_host(node.name, capture.source, (causes or [no_kubelet])[0], capture.system)
-    gaps = [*node.gaps, *judgement.gaps] if not_applicable else [*node.gaps, *coverage.gaps(node), *judgement.gaps]
-    evidence_lost = any(gap.vital and not gap.names_only for gap in gaps)
-    status: Status = "partial" if any(gap.vital for gap in gaps) else "audited"
-    if not_applicable and not any(missing.kind is None for missing in capture.missing):
-        status = "not-applicable"
-    times = node.parsed.cpu_times
-    checksum = node.state.checksum if node.state else None
+    if node.distribution.runs_kubelet and not coverage.has_kubelet(node):
+        cause = next((gap.text for gap in node.gaps if gap.vital), _NO_KUBELET)
+        return failed_host(node.name, capture.source, cause, capture.system)
+    not_applicable, gaps = coverage.why_not_applicable(node), judgement.gaps
+    status = _status(judgement)
     return Host(
         name=node.name,
         system=capture.system,
@@ -51,29 +49,62 @@ def describe(judgement: Judgement) -> Host:
         cpu_manager_policy=node.cpu_manager_policy,
         cpus=_cpus(node),
         containers=[_container(node, container) for container in node.containers],
-        findings=_busiest_first([_finding(node, rule, fault) for rule, fault in judgement.faults]),
-        skipped=judgement.skipped,
-        gaps=list(dict.fromkeys(gap.text for gap in sorted(gaps, key=lambda gap: not gap.vital))),
-        notes=[*node.notes, *([not_applicable] if not_applicable else [])],
-        evidence_lost=evidence_lost and status == "partial",
+        findings=_busiest_first([_finding(judgement, rule, fault) for rule, fault in judgement.faults]),
+        skipped=_skipped(judgement.runs),
+        gaps=_vital_first(gaps),
+        notes=[*node.notes, *filter(None, [not_applicable])],
+        evidence_lost=status == "partial" and any(gap.vital and not gap.names_only for gap in gaps),
         policy_options=sorted(node.kubelet.options or ()),
         platform_source=node.platform_source.value if node.platform_source else None,
-        checksum_valid=value_of(checksum),
+        checksum_valid=value_of(node.state.checksum) if node.state else None,
         kubelet_version=node.kubelet_version,
         node_name=node.api.node_name,
-        release={key: value for key in _RELEASE_KEYS if (value := node.parsed.settings.get(key))},
-        numa=[
-            NumaNode(number, cpus, [core for core in node.topology.cores if core <= cpus])
-            for number, cpus in node.topology.numa.items()
-        ],
-        witnesses=node.evidence_types(),
+        release=_release(node),
+        numa=_numa_nodes(node),
+        witnesses=[_WITNESS_NAMED[each.name] for each in inputs.WITNESSES if each in judgement.inputs],
         method=capture.method.value,
         taken_at=capture.taken_at,
         not_applicable_because=not_applicable,
-        busy_percent={str(cpu): round(100 * each.busy / each.total) for cpu, each in times.items() if each.total}
-        or None,
+        busy_percent=_busy_percent(node),
         follow_up=pasted.FOLLOW_UP if status == "partial" and not capture.is_live else (),
+        rule_runs=judgement.runs,
+        inputs=tuple(sorted(each.name for each in judgement.inputs)),
+        pending_pods=tuple(_member(Container.of(pod, None)) for pod in node.api.pending_pods),
     )
+
+
+def _status(judgement: Judgement) -> Status:
+    node = judgement.node
+    may_have_lost_anything = any(missing.kind is None for missing in node.capture.missing)
+    if coverage.why_not_applicable(node) and not may_have_lost_anything:
+        return "not-applicable"
+    return "partial" if any(gap.vital for gap in judgement.gaps) else "audited"
+
+
+def _skipped(runs: dict[str, RuleRun]) -> list[Skipped]:
+    return [
+        Skipped(rule, run.reason or "") for rule, run in runs.items() if run.outcome in ("skipped", "not-applicable")
+    ]
+
+
+def _vital_first(gaps: list[Gap]) -> list[str]:
+    return list(dict.fromkeys(gap.text for gap in sorted(gaps, key=lambda gap: not gap.vital)))
+
+
+def _release(node: Node) -> dict[str, str]:
+    return {key: value for key in _RELEASE_KEYS if (value := node.parsed.settings.get(key))}
+
+
+def _numa_nodes(node: Node) -> list[NumaNode]:
+    cores = node.topology.cores
+    return [
+        NumaNode(number, cpus, [core for core in cores if core <= cpus]) for number, cpus in node.topology.numa.items()
+    ]
+
+
+def _busy_percent(node: Node) -> dict[str, int] | None:
+    times = node.parsed.cpu_times
+    return {str(cpu): round(100 * each.busy / each.total) for cpu, each in times.items() if each.total} or None
 
 
 def _busiest_first(findings: list[Finding]) -> list[Finding]:
@@ -125,8 +156,8 @@ def _container(node: Node, container: Container) -> ContainerResult:
     )
 
 
-def _finding(node: Node, rule: Rule, fault: Fault) -> Finding:
-    container = fault.container or Container()
+def _finding(judgement: Judgement, rule: HostRule, fault: Fault) -> Finding:
+    node, container = judgement.node, fault.container or Container()
     owner, fix = container.workload, fault.remedy or rule.remedy
     return Finding(
         id=_finding_id(node, rule.name, container),
@@ -144,7 +175,8 @@ def _finding(node: Node, rule: Rule, fault: Fault) -> Finding:
         message=fault.message,
         remedy=sys.intern("\n".join((fix, *eviction_advice(fault)))),
         evidence=fault.evidence,
-        witness=fault.rests_on,
+        witness=_WITNESS_NAMED.get(fault.rests_on[0].name) if fault.rests_on else None,
+        rests_on=judgement.rests_on(rule, fault),
         fix=fix,
         title=fault.title,
         members=(*map(_member, fault.members), *map(Member, fault.intruders)),

@@ -7,16 +7,19 @@ from dataclasses import dataclass
 
 from cpuaudit.model.facts import Gap
 from cpuaudit.model.policy import Policy
-from cpuaudit.model.report import Skipped
+from cpuaudit.model.report import RuleRun
 from cpuaudit.node import Node, build_node, coverage
 from cpuaudit.parsers.kube import Cluster
-from cpuaudit.rules import HOST_RULES
+from cpuaudit.rules import HOST_RULES, inputs
 from cpuaudit.rules.fault import Fault
-from cpuaudit.rules.rule import Rule
+from cpuaudit.rules.inputs import Input
+from cpuaudit.rules.rule import HostRule, Rule
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
 
 log = logging.getLogger(__name__)
+_FULL = RuleRun("full")
+_INPUTS = {*inputs.WITNESSES, *(each for rule in HOST_RULES for each in rule.inputs)}
 
 
 @dataclass(frozen=True)
@@ -24,10 +27,16 @@ class Judgement:
     """What the rules made of one Node."""
 
     node: Node
-    faults: list[tuple[Rule, Fault]]
-    skipped: list[Skipped]
-    gaps: list[Gap]  # what the rules that ran had to leave unjudged
-    unconfirmed: list[tuple[Rule, Fault]]  # transient faults that the earlier sample did not have
+    faults: list[tuple[HostRule, Fault]]
+    runs: dict[str, RuleRun]  # by rule
+    inputs: set[Input]  # those that the host has
+    gaps: list[Gap]  # the host's own, and what the rules had to leave unjudged
+    unconfirmed: list[tuple[HostRule, Fault]]  # transient faults that the earlier sample did not have
+
+    def rests_on(self, rule: HostRule, fault: Fault) -> tuple[str, ...]:
+        """Name the inputs without which a fault would have been missed: the one that shows it, and others here."""
+        others = fault.rests_on[1:] if fault.rests_on else (*rule.reads, *rule.helped_by)
+        return tuple(each.name for each in (*fault.rests_on[:1], *(each for each in others if each in self.inputs)))
 
     @property
     def wants_rotated_logs(self) -> bool:
@@ -63,29 +72,60 @@ def judge(
 
 
 def run_rules(node: Node, earlier: Judgement | None = None) -> Judgement:
-    """Run every rule whose needs are met. With two samples, a transient fault counts only if both have it."""
-    seen_before = (
-        {_subject(rule, fault) for rule, fault in (*earlier.faults, *earlier.unconfirmed)} if earlier else None
-    )
-    not_applicable = coverage.why_not_applicable(node)
-    judgement = Judgement(node, [], [], [], [])
+    """Run every rule whose needs are met, and record how much of each was checked."""
+    missing = {each: reason for each in _INPUTS if (reason := each.why_missing(node))}
+    faults: list[tuple[HostRule, Fault]] = []
+    gaps_of: dict[str, list[Gap]] = {}
     for rule in HOST_RULES:
-        reason = not_applicable if not_applicable and rule.needs_platform_split else rule.why_skipped(node)
-        if reason:
-            log.debug("%s: skipped %s: %s", node.name, rule.name, reason)
-            judgement.skipped.append(Skipped(rule.name, reason))
-            continue
-        for found in rule.check(node):
-            if isinstance(found, Gap):
-                judgement.gaps.append(found)
-            elif cut := _cut_file_behind(node, found):
-                judgement.gaps.append(Gap(f"{cut} may be cut short; if it is whole, {found.message}"))
-            elif found.transient and seen_before is not None and _subject(rule, found) not in seen_before:
-                log.debug("%s: dropped %s, which only one sample has: %s", node.name, rule.name, found.message)
-                judgement.unconfirmed.append((rule, found))
-            else:
-                judgement.faults.append((rule, found))
-    return judgement
+        if not any(each in missing for each in rule.needs):
+            found, gaps_of[rule.name] = _check(rule, node)
+            faults += ((rule, fault) for fault in found)
+
+    gaps = [*coverage.gaps(node), *(gap for of_rule in gaps_of.values() for gap in of_rule)]
+    doubt = next((gap.text for gap in gaps if gap.vital), None)
+    runs = {rule.name: _run_of(rule, node, missing, gaps_of.get(rule.name, []), doubt) for rule in HOST_RULES}
+    confirmed, unconfirmed = _split_by_confirmation(node, faults, earlier)
+    return Judgement(node, confirmed, runs, _INPUTS - missing.keys(), gaps, unconfirmed)
+
+
+def _check(rule: HostRule, node: Node) -> tuple[list[Fault], list[Gap]]:
+    faults, gaps = [], []
+    for found in rule.check(node):
+        if isinstance(found, Gap):
+            gaps.append(found)
+        elif cut := _cut_file_behind(node, found):
+            gaps.append(Gap(f"{cut} may be cut short; if it is whole, {found.message}"))
+        else:
+            faults.append(found)
+    return faults, gaps
+
+
+def _run_of(rule: HostRule, node: Node, missing: dict[Input, str], gaps: list[Gap], doubt: str | None) -> RuleRun:
+    """Say how much of a rule was checked. `gaps` are its own, and `doubt` is why the host as a whole cannot pass."""
+    if unmet := next((each for each in rule.needs if each in missing), None):
+        log.debug("%s: skipped %s: %s", node.name, rule.name, missing[unmet])
+        return RuleRun("not-applicable" if unmet.is_precondition else "skipped", missing[unmet])
+    if lost := doubt or next(filter(None, (each.why_lost(node) for each in rule.inputs)), None):
+        return RuleRun("inconclusive", lost)
+    unread = [*(missing[each] for each in rule.reads if each in missing), *(gap.text for gap in gaps)]
+    return RuleRun("partial", unread[0]) if unread else _FULL
+
+
+def _split_by_confirmation(
+    node: Node, faults: list[tuple[HostRule, Fault]], earlier: Judgement | None
+) -> tuple[list[tuple[HostRule, Fault]], list[tuple[HostRule, Fault]]]:
+    """Return the faults that count, and the transient ones that only the second of two samples has."""
+    if earlier is None:
+        return faults, []
+    seen_before = {_subject(rule, fault) for rule, fault in (*earlier.faults, *earlier.unconfirmed)}
+    confirmed, unconfirmed = [], []
+    for rule, fault in faults:
+        if fault.transient and _subject(rule, fault) not in seen_before:
+            log.debug("%s: dropped %s, which only one sample has: %s", node.name, rule.name, fault.message)
+            unconfirmed.append((rule, fault))
+        else:
+            confirmed.append((rule, fault))
+    return confirmed, unconfirmed
 
 
 def _cut_file_behind(node: Node, fault: Fault) -> str | None:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import Evidence, EvidenceType, Fact, Severity
+from cpuaudit.model.facts import Evidence, Fact, Severity
+from cpuaudit.rules.inputs import Input
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,8 @@ class Fault:
     evidence: list[Evidence]
     cpus: CpuSet | None = None
     container: Container | None = None  # None: the fault is the host's own
-    rests_on: EvidenceType | None = None  # without this evidence, its absence proves nothing
+    # The input that shows it, then any others that it may depend on. By default, all that its rule reads.
+    rests_on: tuple[Input, ...] = ()
     severity: Severity | None = None  # None: the rule's default
     title: str | None = None  # None: the rule's
     remedy: str | None = None  # None: the rule's general one

@@ -9,14 +9,16 @@ from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import value_of
 from cpuaudit.node import Node
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of, sample_evidence_of
 from cpuaudit.rules.rule import rule
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing, verb
 
 _RUNTIMES = ("containerd", "crio", "dockerd")
 _MEANT_FOR_OTHER_CPUS = re.compile(r"ovs-vswitchd|ovsdb-server|vswitch|avs|vpp|qemu|kvm|cloud-hyperviso|firecracker")
 _BOOT_HELPER = "affine-tasks.sh"  # it lends every CPU to an all-in-one host's services, and ends when that has booted
+_SERVICE_AFFINITY = inputs.evidence(Kind.SERVICE_AFFINITY)
 _SHOW_SERVICES = "grep -E '^(Name|Cpus_allowed_list)' /proc/[0-9]*/status"
 
 
@@ -29,7 +31,7 @@ _SHOW_SERVICES = "grep -E '^(Name|Cpus_allowed_list)' /proc/[0-9]*/status"
     why="Kubelet's state and the cgroups look right, while the containers crowd onto the CPUs of the host's services.",
     confirm=_SHOW_SERVICES,
     remedy="Use a runtime that resets the mask (runc 1.3.1 or later), then recreate the pods.",
-    needs=[needs.CGROUPS, needs.MASKS],
+    needs=[inputs.SOME_CGROUPS, inputs.MASKS, inputs.HOST_PROCESSES],
 )
 def inherited_mask(node: Node) -> Iterator[Fault]:
     runtime = next((each.main_mask() for each in node.host_processes if each.name in _RUNTIMES), None)
@@ -52,7 +54,7 @@ def inherited_mask(node: Node) -> Iterator[Fault]:
             f"and cannot use {unused.in_words}: {listing(map(str, members))}",
             evidence_of(runtime, members[0].masks[0].cpus, members[0].cgroup),
             runtime.value,
-            rests_on="masks",
+            rests_on=(inputs.MASKS,),
             members=members,
         )
 
@@ -68,8 +70,8 @@ def inherited_mask(node: Node) -> Iterator[Fault]:
     confirm=_SHOW_SERVICES,
     remedy="Check CPUAffinity= in systemd's system.conf and in those units, then restart them. Under cgroup v2, "
     "enabling the cpuset controller can reset masks, so set AllowedCPUs= on their slice as well.",
-    needs=[needs.PLATFORM_CPUS, needs.HOST_PROCESSES],
-    needs_platform_split=True,
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.HOST_PROCESSES],
+    helped_by=[_SERVICE_AFFINITY],
 )
 def host_off_platform(node: Node) -> Iterator[Fault]:
     configured = node.parsed.service_affinity
@@ -90,7 +92,7 @@ def host_off_platform(node: Node) -> Iterator[Fault]:
             f"{count(len(names), 'host service')} may run on application {cpus.in_words}: {listing(names)}",
             sample_evidence_of(masks) + evidence_of(configured, node.platform),
             cpus,
-            rests_on="masks",
+            rests_on=(inputs.MASKS,) if node.distribution.confines_services else (inputs.MASKS, _SERVICE_AFFINITY),
             intruders=tuple(names),
         )
 

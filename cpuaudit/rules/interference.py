@@ -10,10 +10,12 @@ from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.node import Node
 from cpuaudit.parsers import interrupts
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of, sample_evidence_of
+from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.isolation import active_entries
 from cpuaudit.rules.rule import rule
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing
 
 # An interrupt's thread follows its interrupt, which is judged itself, and vhost and kvm serve a pod's virtual machine.
@@ -38,7 +40,9 @@ _LEAST_THROTTLED_SHARE = 0.01
     confirm="ps -eLo pid,tid,psr,rtprio,comm; grep . /proc/irq/*/effective_affinity_list",
     remedy="Move each thread to the platform CPUs with `taskset -pc`, and each interrupt through "
     "/proc/irq/N/smp_affinity_list. Then find what pinned it, so that it stays there.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.HOST_PROCESSES],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.PROCESSES_OR_INTERRUPTS],
+    reads=[inputs.HOST_PROCESSES, inputs.INTERRUPTS],
+    helped_by=[inputs.ISOLATED_CPUS, inputs.PODS],
     culprit="Intruders",
 )
 def exclusive_intruder(node: Node) -> Iterator[Fault]:
@@ -48,23 +52,31 @@ def exclusive_intruder(node: Node) -> Iterator[Fault]:
     for_pods = (CpuSet.union(entry.value for _, entry in holders) | node.isolated) - platform
     pinned_threads = list(_pinned_threads(node, for_pods))
     for container, entry in holders:
-        found = [(name, mask) for name, mask in pinned_threads if mask.value & entry.value]
-        found += _unwanted_interrupts(node, container, entry.value - platform)
-        if found:
+        threads = [(name, mask) for name, mask in pinned_threads if mask.value & entry.value]
+        routed = list(_unwanted_interrupts(node, container, entry.value - platform))
+        if found := threads + routed:
+            rests_on = _inputs_for(has_processes=bool(threads), has_interrupts=bool(routed))
+            if routed:
+                rests_on += (inputs.ISOLATED_CPUS if entry.value & node.isolated else inputs.PODS,)
             named = (f"{name} on {(cpus.value & entry.value).in_words}" for name, cpus in found)
             yield Fault(
                 f"its CPUs {entry.value} are also used by {listing(named, 10)}",
                 sample_evidence_of(cpus for _, cpus in found) + evidence_of(entry),
                 CpuSet.union(cpus.value for _, cpus in found) & entry.value,
                 container,
-                rests_on="masks" if node.index.processes else None,
+                rests_on=rests_on,
                 intruders=tuple(dict.fromkeys(name for name, _ in found)),
             )
 
 
+def _inputs_for(*, has_processes: bool, has_interrupts: bool) -> tuple[Input, ...]:
+    for_processes = (inputs.MASKS, inputs.HOST_PROCESSES) if has_processes else ()
+    return (*for_processes, inputs.INTERRUPTS) if has_interrupts else for_processes
+
+
 def _pinned_threads(node: Node, reserved_for_pods: CpuSet) -> Iterator[tuple[str, Fact[CpuSet]]]:
     """The host's threads that can run nowhere but on some CPUs."""
-    for process in node.host_processes if reserved_for_pods else ():
+    for process in node.host_processes:
         if process.cpus & reserved_for_pods and not (process.is_kernel_thread and _FOLLOWS_ANOTHER.match(process.name)):
             pinned = (mask for mask in process.all_masks() if mask.value.confined_to(reserved_for_pods))
             yield from ((_name_of(process), mask) for mask in pinned)
@@ -72,7 +84,7 @@ def _pinned_threads(node: Node, reserved_for_pods: CpuSet) -> Iterator[tuple[str
 
 def _unwanted_interrupts(node: Node, container: Container, cpus: CpuSet) -> Iterator[tuple[str, Fact[CpuSet]]]:
     protected = cpus if container.asked_crio_for("irq-load-balancing.crio.io") else cpus & node.isolated
-    for interrupt in node.parsed.interrupts if protected else ():
+    for interrupt in node.parsed.interrupts:
         # Where the kernel gives no effective list, a wide allowed list does not show where it is delivered.
         is_routed = interrupt.cpus.evidence.file.endswith("effective_affinity_list") or interrupt.cpus.value <= cpus
         if interrupt.cpus.value & protected and is_routed and not interrupts.is_managed(interrupt):
@@ -83,6 +95,20 @@ def _name_of(process: Process) -> str:
     if process.is_kernel_thread:
         return f"kernel thread {process.name}"
     return f"{process.name} ({process.unit})" if process.unit and process.unit.endswith(".service") else process.name
+
+
+def _counts_every_holders_periods(node: Node) -> bool:
+    counters = (node.parsed.cpu_stats.get(each.id or "") for each in node.pinned if each.state == "running")
+    return all(stats and stats.counts_periods for stats in counters)
+
+
+_CPU_STATS = inputs.fact(
+    "cpu-stats",
+    lambda node: node.index.has_cgroups and node.parsed.cpu_stats,
+    "it needs the cgroups' cpu.stat",
+    Kind.CPU_STATS,
+)
+_THROTTLING = inputs.fact("throttling", _counts_every_holders_periods, "a pinned container's cpu.stat is missing")
 
 
 @rule(
@@ -96,7 +122,9 @@ def _name_of(process: Process) -> str:
     remedy="Take the quota off pinned containers: Kubernetes 1.33 and later do, and so does CRI-O's annotation "
     "cpu-quota.crio.io. Otherwise set cpuCFSQuota: false in kubelet, or raise the limit of a container on "
     "isolated CPUs.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.CPU_STATS],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, _CPU_STATS],
+    reads=[_THROTTLING],
+    helped_by=[inputs.evidence(Kind.CPU_QUOTA)],
     culprit="CFS quota",
 )
 def cpu_throttled(node: Node) -> Iterator[Fault]:
@@ -116,9 +144,16 @@ def cpu_throttled(node: Node) -> Iterator[Fault]:
                     [stats.throttled.evidence, *evidence_of(quota)],
                     entry.value,
                     container,
-                    rests_on="cgroups",
+                    rests_on=(inputs.CGROUPS, _THROTTLING),
                 )
                 break
+
+
+_EVERY_CONTAINERS_MEMORY_NODES = inputs.fact(
+    "all-memory-nodes",
+    lambda node: all(each.id in node.parsed.memory_nodes for each in node.running),
+    "a container's cpuset.mems is missing",
+)
 
 
 @rule(
@@ -131,7 +166,8 @@ def cpu_throttled(node: Node) -> Iterator[Fault]:
     confirm="sudo find /sys/fs/cgroup -path '*kubepods*' -name 'cpuset.*mems*' -exec grep -H . {} +",
     remedy="Widen cpuset.mems in its cgroup and those above it, and find what narrowed them. If kubelet's memory "
     "manager did, use the single-numa-node topology manager policy, and recreate the pod.",
-    needs=[needs.NUMA_NODES, needs.MEMORY_NODES],
+    needs=[inputs.NUMA_NODES, inputs.evidence(Kind.MEMORY_NODES)],
+    reads=[_EVERY_CONTAINERS_MEMORY_NODES],
     culprit="Memory",
 )
 def remote_memory(node: Node) -> Iterator[Fault]:
@@ -149,7 +185,7 @@ def remote_memory(node: Node) -> Iterator[Fault]:
                 evidence_of(allowed, container.cgroup),
                 cpus,
                 container,
-                rests_on="cgroups",
+                rests_on=(inputs.CGROUPS, _EVERY_CONTAINERS_MEMORY_NODES),
             )
 
 
@@ -162,7 +198,8 @@ def remote_memory(node: Node) -> Iterator[Fault]:
     confirm="grep Cpus_allowed_list /proc/[0-9]*/status; grep . /proc/irq/*/effective_affinity_list",
     remedy="Set CPUAffinity= in systemd's system.conf, and irqaffinity= on the kernel command line, to the platform "
     "CPUs.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.HOST_PROCESSES],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.PROCESSES_OR_INTERRUPTS],
+    reads=[inputs.HOST_PROCESSES, inputs.INTERRUPTS],
 )
 def host_work_on_exclusive(node: Node) -> Iterator[Fault]:
     exclusive = CpuSet.union(entry.value for _, entry in active_entries(node))
@@ -180,6 +217,6 @@ def host_work_on_exclusive(node: Node) -> Iterator[Fault]:
             f"{' and '.join(parts)} may run on exclusive {cpus.in_words}",
             sample_evidence_of((*masks, *(each.cpus for each in routed))),
             cpus,
-            rests_on="masks",
+            rests_on=_inputs_for(has_processes=bool(names), has_interrupts=bool(routed)),
             intruders=(*names, *map(str, routed)),
         )

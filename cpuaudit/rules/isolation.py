@@ -8,7 +8,7 @@ from cpuaudit.model.containers import ISOLATED_RESOURCE, Container
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.node import Node
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
 from cpuaudit.rules.rule import SHOW_STATE, SHOW_TOPOLOGY, rule
 from cpuaudit.text import count, listing
@@ -26,7 +26,9 @@ from cpuaudit.text import count, listing
     confirm=f"cat /sys/devices/system/cpu/isolated; {SHOW_STATE}",
     remedy="Stock kubelets ignore isolcpus: reserve those CPUs with strict-cpu-reservation, or stop isolating them. "
     "On StarlingX, lock and unlock the host so that kubelet's reservation covers them.",
-    needs=[needs.ISOLATED_CPUS],
+    needs=[inputs.ISOLATED_CPUS, inputs.KNOWN_POLICY],
+    reads=[inputs.ASSIGNMENTS],
+    helped_by=[inputs.DEVICES, inputs.PODS, inputs.CGROUPS],
 )
 def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
     if node.cpu_manager_policy == "none":
@@ -37,6 +39,7 @@ def isolated_cpu_misuse(node: Node) -> Iterator[Fault]:
             f"the shared pool includes isolated {pooled.in_words}",
             evidence_of(node.pool, node.topology.isolated),
             pooled,
+            rests_on=(inputs.ASSIGNMENTS,),
             remedy=node.distribution.remedy_for_isolated_in_pool(),
         )
     for container in node.containers:
@@ -77,6 +80,7 @@ def _granted_but_unused(node: Node, container: Container, allowed: Fact[CpuSet])
         evidence_of(allowed, node.topology.isolated),
         granted,
         container,
+        rests_on=(inputs.DEVICES if granted else inputs.PODS, inputs.ASSIGNMENTS),
         remedy="Kubelet puts a container on its isolated CPUs only if the pod is neither Guaranteed nor platform, and "
         "the CPU request is a whole number or absent. Change the requests, or drop the isolated CPUs; then "
         "recreate the pod.",
@@ -114,7 +118,7 @@ def active_entries(node: Node) -> Iterator[tuple[Container, Fact[CpuSet]]]:
     why="Sibling threads share caches and execution units, so the neighbour's load shows as jitter.",
     confirm=SHOW_TOPOLOGY,
     remedy="Request whole cores, and turn on the full-pcpus-only policy option.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.CORES],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.CORES],
 )
 def split_core(node: Node) -> Iterator[Fault]:
     if node.kubelet.has("distribute-cpus-across-cores"):
@@ -146,7 +150,7 @@ def split_core(node: Node) -> Iterator[Fault]:
     why="Some of its memory and devices are then remote, which costs latency.",
     confirm=SHOW_TOPOLOGY,
     remedy="Use the single-numa-node topology manager policy, and recreate the pod.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.NUMA_NODES],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.NUMA_NODES],
 )
 def split_numa(node: Node) -> Iterator[Fault]:
     if node.kubelet.has("distribute-cpus-across-numa") or node.kubelet.has("align-by-socket"):

@@ -8,11 +8,12 @@ from dataclasses import replace
 from cpuaudit.distributions.interface import PlatformPods, Remedy
 from cpuaudit.model.containers import PLATFORM_LABEL, Container, Moment, ThreadMask
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.facts import EvidenceType, Fact, Gap
+from cpuaudit.model.facts import Fact, Gap
 from cpuaudit.node import Node, coverage
 from cpuaudit.node.platform_cpus import PlatformSource
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
+from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_MASKS, SHOW_STATE, rule
 from cpuaudit.text import count, listing, verb
 
@@ -29,8 +30,9 @@ from cpuaudit.text import count, listing, verb
     confirm=f"{SHOW_STATE}; {SHOW_MASKS}",
     remedy="Find what puts it there. If kubelet does, take the namespace or label out of what kubelet treats as "
     "platform, then recreate the pods. If the process pins itself, change its own CPU settings.",
-    needs=[needs.PLATFORM_CPUS, needs.NODE_LABELS],
-    needs_platform_split=True,
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.NODE_LABELS],
+    reads=[inputs.ASSIGNMENTS, inputs.MASKS],
+    helped_by=[inputs.CGROUPS],
     pod_headline="pinned to platform {cpus}",
 )
 def workload_on_platform(node: Node) -> Iterator[Fault | Gap]:
@@ -55,11 +57,11 @@ def _on_platform(node: Node, container: Container, *, by_entry_only: bool = Fals
     if container.state == "exited" or not node.platform:
         return None
     platform, entry = node.platform.value, container.assigned
-    if entry and entry.value & platform:
+    if entry and entry.value & platform and not node.has_unknown_policy:
         return _by_entry(node, container, entry, node.platform)
     if by_entry_only:
         return None
-    allowed = container.cgroup or container.runtime or node.cpus_of(container)
+    allowed = container.cgroup or container.runtime or (None if node.has_unknown_policy else node.cpus_of(container))
     if allowed and allowed.value.confined_to(platform):
         return _by_cgroup(node, container, allowed, node.platform)
     masks = container.masks or container.pod_masks
@@ -78,7 +80,7 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
         + (evidence_of(platform) if node.platform_source is not PlatformSource.LOG else []),
         cpus,
         container,
-        rests_on="state" if node.state else None,
+        rests_on=(inputs.STATE_FILE if node.state else inputs.ASSIGNMENTS,),
         eviction_helps=remedy.eviction_helps,
         lacks_log_line=container.pool == "platform" and not container.logged,
         remedy=remedy.text,
@@ -86,17 +88,17 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
 
 
 def _by_cgroup(node: Node, container: Container, allowed: Fact[CpuSet], platform: Fact[CpuSet]) -> Fault:
-    rests_on: EvidenceType = "state"
+    source = inputs.STATE_FILE
     if container.cgroup:
-        rests_on = "cgroups"
+        source = inputs.CGROUPS
     elif container.runtime:
-        rests_on = "kube-cpusets"
+        source = inputs.KUBE_CPUSETS
     fault = Fault(
         f"its cgroup is confined to platform {allowed.value.in_words}",
         evidence_of(allowed, platform),
         allowed.value,
         container,
-        rests_on,
+        rests_on=(source,),
     )
     if container.pool == "shared" and node.pool and node.pool.value == allowed.value:
         return replace(
@@ -127,7 +129,7 @@ def _by_masks(node: Node, container: Container, confined: list[ThreadMask], plat
         evidence_of(*(mask.cpus for mask in confined[:3]), container.cgroup, platform),
         cpus,
         container,
-        rests_on="masks",
+        rests_on=(inputs.MASKS,),
         severity=None if some == total else "warning",
         remedy=_remedy_for_masks(node, container, has_all_platform_cpus=cpus == platform.value),
     )
@@ -155,8 +157,8 @@ def _remedy_for_masks(node: Node, container: Container, *, has_all_platform_cpus
     confirm="kubectl get pods,namespaces -A -l app.starlingx.io/component=platform",
     remedy="If it is part of the platform, add its namespace to platform_namespaces in the policy file. If not, set "
     "the label to application and recreate the pods.",
-    needs=[needs.PLATFORM_CPUS],
-    needs_platform_split=True,
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS],
+    reads=[inputs.ASSIGNMENTS],
     pod_headline="pinned to platform {cpus} by label",
 )
 def platform_by_label(node: Node) -> Iterator[Fault]:
@@ -183,8 +185,9 @@ def platform_by_label(node: Node) -> Iterator[Fault]:
     confirm=f"{SHOW_STATE}; {SHOW_MASKS}",
     remedy="Label the namespace app.starlingx.io/component=platform (StarlingX 24.09 and later), then restart the "
     "pods: kubelet decides at admission. Earlier releases need a kubelet that lists the namespace.",
-    needs=[needs.PLATFORM_CPUS, needs.KNOWN_KUBELET, needs.RUNNING_CONTAINERS],
-    needs_platform_split=True,
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.KNOWN_KUBELET, inputs.RUNNING_CONTAINERS],
+    reads=[inputs.ASSIGNMENTS],
+    helped_by=[inputs.PODS, inputs.CGROUPS],
 )
 def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
     if not node.distribution.pins_platform_pods:
@@ -207,6 +210,7 @@ def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
                 evidence_of(allowed, node.platform),
                 outside,
                 container,
+                rests_on=_inputs_for_off_platform(node, container),
                 remedy=remedy.text,
                 eviction_helps=remedy.eviction_helps,
                 transient=container.pool == "platform",
@@ -214,6 +218,16 @@ def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
     if undecided:
         names = listing(map(str, undecided))
         yield Gap(f"only the API can say whether these are on application CPUs by choice: {names}", vital=False)
+
+
+def _inputs_for_off_platform(node: Node, container: Container) -> tuple[Input, ...]:
+    needed = [inputs.ASSIGNMENTS]
+    if container.pool == "platform":  # its entry is right, so only its cgroup shows the fault
+        needed.append(inputs.CGROUPS)
+    without_api = container._replace(api_pod=None, namespace_labels=None)
+    if not node.distribution.should_pin(without_api, is_in_policy=bool(node.policy.role_of(container))):
+        needed.append(inputs.PODS)
+    return tuple(needed)
 
 
 @rule(
@@ -226,8 +240,7 @@ def platform_off_platform(node: Node) -> Iterator[Fault | Gap]:
     confirm=SHOW_STATE,
     remedy="To keep them off, use the static policy with strict-cpu-reservation (Kubernetes 1.32 and later). Drain "
     "the node and delete the state file as you change it, or kubelet will not start.",
-    needs=[needs.PLATFORM_CPUS, needs.SHARED_POOL],
-    needs_platform_split=True,
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.KNOWN_POLICY, inputs.SHARED_POOL],
 )
 def shared_pool_on_platform(node: Node) -> Iterator[Fault]:
     if not node.platform:

@@ -10,7 +10,7 @@ from cpuaudit.model.facts import Gap, Severity
 from cpuaudit.model.report import ContainerResult, Host
 from cpuaudit.node import Node
 from cpuaudit.rules.fault import Fault
-from cpuaudit.rules.needs import Need
+from cpuaudit.rules.inputs import Input
 
 # A check yields what is wrong, and a Gap for whatever it had to leave unjudged.
 Check = Callable[[Node], Iterator[Union[Fault, Gap]]]
@@ -53,15 +53,16 @@ class Rule:
 
 @dataclass(frozen=True)
 class HostRule(Rule):
-    """A rule about one host, with the evidence that it needs and its check."""
+    """A rule about one host, with what it reads and its check."""
 
-    needs: Sequence[Need]
     check: Check
-    needs_platform_split: bool  # skipped on a host that has no application CPUs
+    needs: Sequence[Input]  # without one of these it is skipped
+    reads: Sequence[Input]  # without one of these it runs in part
+    helped_by: Sequence[Input]  # a host can be judged in full without these, but some findings rest on them
 
-    def why_skipped(self, node: Node) -> str | None:
-        """The first of its needs that this node does not meet."""
-        return next(filter(None, (need(node) for need in self.needs)), None)
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return (*self.needs, *self.reads, *self.helped_by)
 
 
 @dataclass(frozen=True)
@@ -80,8 +81,9 @@ def rule(
     why: str,
     confirm: str,
     remedy: str,
-    needs: Sequence[Need],
-    needs_platform_split: bool = False,
+    needs: Sequence[Input],
+    reads: Sequence[Input] = (),
+    helped_by: Sequence[Input] = (),
     pod_headline: str | None = None,
     is_urgent: bool = False,
     culprit: str | None = None,
@@ -98,9 +100,10 @@ def rule(
         pod_headline,
         is_urgent,
         culprit,
-        needs,
         check,
-        needs_platform_split,
+        needs,
+        reads,
+        helped_by,
     )
 
 

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from cpuaudit.distributions.interface import ReservedCpus
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import Evidence, EvidenceType, Fact, Gap, value_of
+from cpuaudit.model.facts import Evidence, Fact, Gap, value_of
 from cpuaudit.node import Node, coverage
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.parsers.kubelet_log import RefusalCause
 from cpuaudit.parsers.state import CpuManagerState
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
+from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_STATE, rule
 
 
@@ -23,10 +24,25 @@ class _Contradiction(NamedTuple):
     message: str
     cpus: CpuSet
     facts: list[Fact[CpuSet] | None]
-    rests_on: EvidenceType | None = None
+    rests_on: tuple[Input, ...]
 
 
 Objection = tuple[str, list[Evidence]]
+_VALIDATED = (inputs.STATE_FILE, inputs.KUBELET_SETTINGS, inputs.ONLINE_CPUS)
+_ANY_WORD_FROM_KUBELET = inputs.fact(
+    "kubelet",
+    lambda node: node.state or node.parsed.unreadable_state or node.history.lines or node.kubelet.fully_known,
+    "it needs the state file or the log",
+)
+_BY_ROOT = (inputs.CGROUPS, inputs.ROOT_CGROUP, inputs.PLATFORM_CPUS, inputs.ONLINE_CPUS)
+_RESERVATION = inputs.fact(
+    "reservation", lambda node: node.kubelet.reserved or node.kubelet.fully_known, "it needs kubelet's reservation"
+)
+_RESERVATION_OR_CGROUPS = inputs.fact(
+    "reservation-or-cgroups",
+    lambda node: node.kubelet.reserved or node.parsed.cgroups.roots,
+    "it needs kubelet's reservation or the cgroups",
+)
 
 
 @rule(
@@ -40,7 +56,9 @@ Objection = tuple[str, list[Evidence]]
     confirm=f"{SHOW_STATE}; sudo grep -h 'cpu manager' /var/log/daemon.log | tail -n 1",
     remedy="Undo the configuration change. To keep it: drain the node, stop kubelet, delete cpu_manager_state, start"
     " kubelet. On StarlingX, lock and unlock the host.",
-    needs=[needs.STATE_OR_LOG],
+    needs=[_ANY_WORD_FROM_KUBELET],
+    reads=_VALIDATED,
+    helped_by=[inputs.LOG],
     is_urgent=True,
 )
 def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
@@ -60,7 +78,7 @@ def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
     yield Fault(
         message,
         list(dict.fromkeys(evidence)),
-        rests_on="state" if objections else "log",
+        rests_on=_VALIDATED if objections else (inputs.LOG,),
         rests_on_settings=not refusal,
         title="Kubelet is refusing to start" if refusal else "Kubelet will fail at its next restart",
         remedy=_remedy(node),
@@ -151,7 +169,7 @@ def _unaccounted(node: Node, state: CpuManagerState) -> CpuSet:
     why="The findings are only as true as the paste.",
     confirm=SHOW_STATE,
     remedy="Ask for the file as it is on the host, or for a `cpuaudit capture`.",
-    needs=[needs.STATE_FILE],
+    needs=[inputs.STATE_FILE],
 )
 def state_checksum(node: Node) -> Iterator[Fault]:
     checksum = node.state.checksum if node.state else None
@@ -170,7 +188,9 @@ def state_checksum(node: Node) -> Iterator[Fault]:
     " -si reserved /etc/default/kubelet /etc/sysconfig/kubelet /var/lib/kubelet/config.yaml",
     remedy="Make the settings agree. On StarlingX, check `system host-cpu-list`, then lock and unlock the host so "
     "that they are written again.",
-    needs=[needs.RESERVATION_OR_CGROUPS],
+    needs=[_RESERVATION_OR_CGROUPS],
+    reads=[_RESERVATION, inputs.ROOT_CGROUP, inputs.ONLINE_CPUS],
+    helped_by=[inputs.PLATFORM_CPUS, inputs.PODS],
 )
 def platform_config_mismatch(node: Node) -> Iterator[Fault]:
     found = list(_contradictions(node))
@@ -179,7 +199,7 @@ def platform_config_mismatch(node: Node) -> Iterator[Fault]:
             "; ".join(each.message for each in found),
             evidence_of(*(fact for each in found for fact in each.facts)),
             CpuSet.union(each.cpus for each in found),
-            rests_on=next((each.rests_on for each in found if each.rests_on), None),
+            rests_on=tuple(dict.fromkeys(source for each in found for source in each.rests_on)),
             rests_on_settings=True,
         )
 
@@ -195,9 +215,16 @@ def _contradictions(node: Node) -> Iterator[_Contradiction]:
         and not node.kubelet.reserved_is_estimate
         and (loose := platform.value - reserved.value)
     ):
-        yield _Contradiction(f"platform CPUs {loose} are not reserved in kubelet", loose, [platform, reserved])
+        yield _Contradiction(
+            f"platform CPUs {loose} are not reserved in kubelet",
+            loose,
+            [platform, reserved],
+            (_RESERVATION, inputs.PLATFORM_CPUS),
+        )
     if reserved and online and (offline := reserved.value - online.value):
-        yield _Contradiction(f"reserved CPUs {offline} are not online", offline, [reserved, online])
+        yield _Contradiction(
+            f"reserved CPUs {offline} are not online", offline, [reserved, online], (_RESERVATION, inputs.ONLINE_CPUS)
+        )
     roots, root = node.parsed.cgroups.roots, coverage.root_cpus(node)
     is_cut = any(node.capture.may_be_cut(each.evidence, [node.online or NO_CPUS]) for each in roots)
     if not platform or not root or is_cut or coverage.may_be_openstack_compute(node):
@@ -206,7 +233,10 @@ def _contradictions(node: Node) -> Iterator[_Contradiction]:
         # Under cgroup v2 StarlingX does not narrow the root.
         if (wider := root - platform.value) and all("/cpuset/" in each.evidence.file for each in roots):
             yield _Contradiction(
-                f"the pods' root cgroup lets them onto the VMs' CPUs {wider}", wider, [*roots, platform], "cgroups"
+                f"the pods' root cgroup lets them onto the VMs' CPUs {wider}",
+                wider,
+                [*roots, platform],
+                (*_BY_ROOT, inputs.PODS),
             )
     elif has_split:
         needed = (node.online or NO_CPUS) - node.isolated - (value_of(reserved) or NO_CPUS) - platform.value
@@ -218,5 +248,5 @@ def _contradictions(node: Node) -> Iterator[_Contradiction]:
         )
         if lacking := needed - root - CpuSet.union(map(value_of, partitions)):
             yield _Contradiction(
-                f"the pods' root cgroup has CPUs {root}, and lacks {lacking}", lacking, [*roots, platform], "cgroups"
+                f"the pods' root cgroup has CPUs {root}, and lacks {lacking}", lacking, [*roots, platform], _BY_ROOT
             )

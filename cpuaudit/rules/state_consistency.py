@@ -7,10 +7,11 @@ from itertools import islice
 
 from cpuaudit.model.containers import Container, Moment
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import EvidenceType, Fact, Severity, value_of
+from cpuaudit.model.facts import Fact, Severity, value_of
 from cpuaudit.node import Node
-from cpuaudit.rules import needs
+from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of, sample_evidence_of
+from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, rule
 from cpuaudit.text import count, listing, verb
 
@@ -26,7 +27,7 @@ from cpuaudit.text import count, listing, verb
     confirm=f"{SHOW_STATE}; {SHOW_CGROUP}",
     remedy="Restart kubelet, which rewrites every cpuset and leaves the pods running. Then find what wrote to the "
     "cgroup.",
-    needs=[needs.STATIC_POLICY, needs.STATE_FILE, needs.CGROUPS],
+    needs=[inputs.STATIC_POLICY, inputs.KNOWN_POLICY, inputs.STATE_FILE, inputs.SOME_CGROUPS],
 )
 def cpuset_drift(node: Node) -> Iterator[Fault]:
     for container in node.running:
@@ -37,7 +38,7 @@ def cpuset_drift(node: Node) -> Iterator[Fault]:
                 evidence_of(entry, cgroup),
                 cgroup.value,
                 container,
-                rests_on="cgroups",
+                rests_on=(inputs.CGROUPS,),
                 eviction_helps=True,
                 transient=True,
             )
@@ -48,7 +49,7 @@ def cpuset_drift(node: Node) -> Iterator[Fault]:
             f"{node.pool.value}: {listing(map(str, drifted))}{_UNCONFIRMED if severity else ''}",
             evidence_of(node.pool) + sample_evidence_of(each.cgroup for each in drifted),
             CpuSet.union(value_of(each.cgroup) for each in drifted),
-            rests_on="cgroups",
+            rests_on=(inputs.CGROUPS,),
             severity=severity,
             transient=severity is not None,
             members=tuple(drifted),
@@ -133,7 +134,9 @@ def _shared_on_exclusive(node: Node) -> list[Container]:
     why="The holder was promised those CPUs alone. Kubelet never checks that two entries are disjoint.",
     confirm=f"{SHOW_STATE}; {SHOW_CGROUP}",
     remedy="If a cgroup is at fault, restart kubelet. If two entries overlap, recreate one of the two pods.",
-    needs=[*needs.EXCLUSIVE_ENTRIES],
+    needs=inputs.EXCLUSIVE_ENTRIES,
+    reads=[inputs.MASKS],
+    helped_by=[inputs.CGROUPS],
 )
 def exclusive_overlap(node: Node) -> Iterator[Fault]:
     holders = _Holders(node)
@@ -150,7 +153,7 @@ def exclusive_overlap(node: Node) -> Iterator[Fault]:
         if victims := holders.victims(container, reach):
             cpus = reach & CpuSet.union(value_of(victim.assigned) for victim in victims)
             by_entry = bool(container.assigned.value & cpus)
-            what, rests_on = _what_overlaps(container, by_entry=by_entry)
+            what, source = _what_overlaps(container, by_entry=by_entry)
             yield Fault(
                 f"its {what} has {cpus.in_words}, "
                 f"which {listing(map(str, victims))} {verb(len(victims), 'holds', 'hold')} exclusively",
@@ -158,7 +161,7 @@ def exclusive_overlap(node: Node) -> Iterator[Fault]:
                 + sample_evidence_of(v.assigned for v in victims),
                 cpus,
                 container,
-                rests_on=rests_on,
+                rests_on=(source,),
                 remedy="Recreate one of the two pods." if by_entry else _RESTART_KUBELET,
                 eviction_helps=True,
                 transient=True,
@@ -168,10 +171,10 @@ def exclusive_overlap(node: Node) -> Iterator[Fault]:
         yield fault
 
 
-def _what_overlaps(container: Container, *, by_entry: bool) -> tuple[str, EvidenceType]:
+def _what_overlaps(container: Container, *, by_entry: bool) -> tuple[str, Input]:
     if by_entry:
-        return "entry", "state"
-    return ("cgroup", "cgroups") if container.cgroup else ("mask", "masks")
+        return "entry", inputs.STATE_FILE
+    return ("cgroup", inputs.CGROUPS) if container.cgroup else ("mask", inputs.MASKS)
 
 
 def _shared_overlap(node: Node, holders: _Holders) -> Fault | None:
@@ -192,7 +195,7 @@ def _shared_overlap(node: Node, holders: _Holders) -> Fault | None:
         f"{listing(map(str, intruders))}{_UNCONFIRMED if severity else ''}",
         sample_evidence_of(map(_kernel_reach, intruders)) + sample_evidence_of(each.assigned for each in victims),
         cpus,
-        rests_on="cgroups" if intruders[0].cgroup else "masks",
+        rests_on=(inputs.CGROUPS if intruders[0].cgroup else inputs.MASKS,),
         severity=severity,
         remedy=remedy,
         transient=severity is not None,
@@ -210,7 +213,7 @@ def _shared_overlap(node: Node, holders: _Holders) -> Fault | None:
     why="The scheduler counts them as free, so it sends pods that kubelet must then refuse.",
     confirm=SHOW_STATE,
     remedy="Kubelet drops stale entries when it next admits a pod. If they stay, restart kubelet.",
-    needs=[*needs.EXCLUSIVE_ENTRIES, needs.RUNNING_CONTAINERS],
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.RUNNING_CONTAINERS],
 )
 def stranded_cpus(node: Node) -> Iterator[Fault]:
     in_use = CpuSet.union(value_of(each.assigned) for each in node.pinned if each.state != "exited")
@@ -230,7 +233,7 @@ def stranded_cpus(node: Node) -> Iterator[Fault]:
                 evidence_of(container.assigned),
                 idle,
                 container,
-                rests_on="state",
+                rests_on=(inputs.STATE_FILE,),
                 severity=severity,
                 remedy=remedy,
                 transient=severity is None,

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from cpuaudit.model.policy import Policy, Waiver
 from cpuaudit.model.report import SCHEMA, FailOn, Finding, Host, Report, WaiverResult, reaches
-from cpuaudit.rules import RULES
+from cpuaudit.rules import RULES, unused_entries
 from cpuaudit.rules.rule import ChangeRule
 
 
 def conclude(hosts: Iterable[Host], policy: Policy, fail_on: FailOn, problems: Iterable[str] = ()) -> Report:
-    """The Report of some hosts."""
+    """Make the Report of some hosts."""
     waivers = Waivers(policy)
 
     def settle(host: Host, finding: Finding) -> Finding:
@@ -21,10 +21,18 @@ def conclude(hosts: Iterable[Host], policy: Policy, fail_on: FailOn, problems: I
         return finding if fails == finding.fails else replace(finding, fails=fails)
 
     settled = [replace(host, findings=[settle(host, finding) for finding in host.findings]) for host in hosts]
-    unused = tuple(waivers.unused_notes(settled))
-    notes = [*waivers.expired_notes(), *unused]
+    unused_waivers = tuple(waivers.unused_notes(settled))
+    unmatched = tuple(unused_entries.notes(policy, settled))
     report = Report(
-        SCHEMA, "incomplete", settled, fail_on, list(problems), notes, rules=list(RULES), unused_waivers=unused
+        SCHEMA,
+        "incomplete",
+        settled,
+        fail_on,
+        list(problems),
+        notes=[*waivers.expired_notes(), *unused_waivers, *unmatched, *unused_entries.hints(policy, settled)],
+        rules=list(RULES),
+        unused_waivers=unused_waivers,
+        unused_policy_entries=unmatched,
     )
     return report.decided()
 
@@ -64,12 +72,10 @@ class Waivers:
 
 
 def _was_checked(waiver: Waiver, hosts: list[Host]) -> bool:
-    """Whether a finding that a waiver is for would have been seen."""
+    """Return whether a waiver's rule ran in full on all the hosts that the waiver is for."""
     place = replace(waiver, patterns={key: waiver.patterns.get(key, "*") for key in ("system", "host")})
     its_hosts = [host for host in hosts if place.matches(system=[host.system], host=[host.name, host.label])]
-    skipped = {each.rule for host in its_hosts for each in host.skipped}
-    is_seen = all(host.was_read and host.status != "partial" for host in its_hosts)
-    return bool(its_hosts) and is_seen and waiver.patterns["rule"] not in skipped
+    return bool(its_hosts) and all(host.run_of(waiver.patterns["rule"]).is_full for host in its_hosts)
 
 
 def _result_of(waiver: Waiver) -> WaiverResult:

@@ -21,6 +21,7 @@ def narrowed(report: Report, namespaces: Sequence[str]) -> Report:
         replace(
             host,
             containers=[each for each in host.containers if each.namespace in namespaces],
+            pending_pods=tuple(each for each in host.pending_pods if each.namespace in namespaces),
             findings=list(filter(is_about, host.findings)),
         )
         for host in report.hosts

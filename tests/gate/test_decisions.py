@@ -1,10 +1,13 @@
 """The gate's decisions, one at a time: what is fixed, what is new, and what is in scope."""
 
+import json
+
 import pytest
 
 import cpuaudit
-from tests.support.hosts import Host, replica, without
-from tests.support.kernel import process, service, throttling
+from cpuaudit.render import json_result
+from tests.support.hosts import PLATFORM_LABEL, Host, replica, without
+from tests.support.kernel import cgroup_file, interrupt, process, service, throttling
 
 C = replica
 DNS = C("kube-system/dns-0", entry="0-1")
@@ -106,3 +109,135 @@ def test_a_new_warning_fails_at_its_threshold(judge, fail_on, fails):
         int(fails),
         [f"exclusive-intruder new{'!' * fails}"],
     )
+
+
+L1 = C("ran/l1-0", request="2", isolcpus="14-15", entry="14-15")
+CONFINED = {"etc/systemd/system.conf": "CPUAffinity=0-1\n"}
+
+
+def with_memory_of(nodes):
+    host = Host([C("ran/du-0", entry="8-9", limit="2"), WEB])
+    for each in host.containers:
+        host.files.update(cgroup_file(host, each, "cpuset.effective_mems", nodes if each.entry else "0-1"))
+    return host
+
+
+def path_of(host, name):
+    return next(path for path in host.files if path.endswith(name))
+
+
+# For each: the rule, a faulty host, the same host mended, and the files without which the fault would not show.
+EVIDENCE = {
+    "an interrupt": (
+        "exclusive-intruder",
+        *(Host([L1], isolated="14-15", files=interrupt(201, "ice-TxRx-1", cpu)) for cpu in ("14", "0")),
+        "proc/irq",
+    ),
+    "a thread, where interrupts are still read": (
+        "exclusive-intruder",
+        *(Host([DU], files={**process(500, "stress-ng", cpu), **interrupt(9, "acpi", "0")}) for cpu in ("5", "0")),
+        ("proc/500/", "proc/1/"),
+    ),
+    "systemd's CPUAffinity": (
+        "host-off-platform",
+        *(Host([WEB], release=None, files={**CONFINED, **service(500, "sshd", cpus)}) for cpus in ("0-15", "0-1")),
+        "etc/systemd",
+    ),
+    "one container's cpu.stat": ("cpu-throttled", throttled(2100), throttled(0), path_of(throttled(0), "cpu.stat")),
+    "one container's cpuset.mems": (
+        *("remote-memory", with_memory_of("0"), with_memory_of("1")),
+        path_of(with_memory_of("1"), "mems"),
+    ),
+    "the online CPUs": (
+        *("kubelet-will-not-restart", without(Host([DU], pool="2-3,8-14"), "proc", "sys/fs", "run")),
+        without(Host([DU]), "proc", "sys/fs", "run"),
+        "sys/devices/system/cpu/online",
+    ),
+    "the root cgroup": (
+        *("platform-config-mismatch", Host([DU], root_cpus="0-7"), Host([DU])),
+        "sys/fs/cgroup/cpuset/k8s-infra/kubepods/cpuset",
+    ),
+}
+
+
+@pytest.mark.parametrize(("rule", "faulty", "mended", "evidence"), EVIDENCE.values(), ids=EVIDENCE)
+def test_a_finding_is_fixed_only_if_all_that_it_rests_on_was_read(judge, rule, faulty, mended, evidence):
+    before = judge(faulty)
+    assert outcome(cpuaudit.compare(before, judge(mended))) == (0, [f"{rule} fixed"])
+    after = judge(without(mended, *([evidence] if isinstance(evidence, str) else evidence)))
+    assert after.verdict == "pass"
+    assert outcome(cpuaudit.compare(before, after)) == (3, [f"{rule} unchecked"])
+
+
+def test_evidence_that_a_finding_does_not_rest_on_may_be_missing(judge):
+    before = judge(Host([DU], files={**process(500, "stress-ng", "5"), **interrupt(9, "acpi", "0")}))
+    assert outcome(cpuaudit.compare(before, judge(Host([DU]), api=False))) == (0, ["exclusive-intruder fixed"])
+
+
+def test_a_finding_that_only_a_label_shows_is_not_fixed_without_the_api(judge):
+    host = Host([DNS, C("trident/csi-0", labels=PLATFORM_LABEL)], release="24.09", kubernetes="1.29.2")
+    assert outcome(cpuaudit.compare(judge(host), judge(host, api=False))) == (3, ["platform-off-platform unchecked"])
+
+
+def test_turning_the_static_policy_off_fixes_nothing(judge):
+    before, after = (judge(Host([C("ran/du-0", limit="4")], policy=policy)) for policy in ("static", "none"))
+    assert outcome(cpuaudit.compare(before, after)) == (3, ["not-pinned unchecked"])
+
+
+def test_a_deleted_workload_is_not_fixed(judge):
+    before, after = judge(Host([BEAT, C("monitor/db-0"), WEB])), judge(Host([C("monitor/db-0"), WEB]))
+    for namespaces in ([], ["shop"]):
+        assert outcome(cpuaudit.compare(before, after, namespaces=namespaces)) == (0, ["workload-on-platform removed"])
+    gated = cpuaudit.compare(before, after, namespaces=["monitor"])
+    assert outcome(gated) == (3, ["workload-on-platform removed"])
+    assert gated.problems[0].startswith("no pod of monitor/beat runs now")
+
+
+@pytest.mark.parametrize(
+    ("gone", "policy"),
+    [(C("ran/old-0", entry="8-9", limit="2", state="finished"), None), (C("ran/old-0", entry="0-1"), WAIVER)],
+    ids=["it had finished", "it was waived"],
+)
+def test_a_deleted_workload_that_was_no_open_fault_needs_no_proof(judge, gone, policy):
+    report = cpuaudit.compare(judge(Host([DU, gone]), policy=policy), judge(Host([DU])), namespaces=["ran"])
+    assert (report.exit_code, [each.change for each in report.findings]) == (0, ["removed"])
+
+
+def test_a_workload_that_has_moved_to_another_node_is_fixed_there(judge):
+    before = judge(Host([BEAT], "a"), Host([WEB], "b"))
+    after = judge(Host([DNS], "a"), Host([WEB, C("monitor/beat-0")], "b"))
+    assert outcome(cpuaudit.compare(before, after, namespaces=["monitor"])) == (0, ["workload-on-platform fixed"])
+
+
+@pytest.mark.parametrize("node", ["controller-0", None])
+@pytest.mark.parametrize(("namespace", "status"), [("ran", 3), ("shop", 0)])
+def test_a_pending_pod_in_the_gated_namespace_proves_nothing(judge, node, namespace, status):
+    host = Host([DU, WEB])
+    (pending,) = Host([C("ran/cu-0", state="pending")]).pod_objects()
+    pending["spec"]["nodeName"] = node
+    after = judge(host, objects=[*host.objects()["items"], pending])
+    report = cpuaudit.compare(judge(host), after, namespaces=[namespace])
+    assert report.exit_code == status
+    assert report.problems == ["these pods are Pending, so nothing shows where they will run: ran/cu-0"][:status]
+
+
+def test_a_result_without_the_record_of_rule_runs_is_compared_by_what_it_has(judge, tmp_path):
+    def as_release_1_1_saved_it(report):
+        saved = json.loads(json_result.render(report))
+        for host in saved["hosts"]:
+            del host["rule_runs"], host["inputs"]
+            for finding in host["findings"]:
+                del finding["rests_on"]
+        (tmp_path / "saved.json").write_text(json.dumps(saved))
+        return cpuaudit.load(tmp_path / "saved.json")
+
+    rule, faulty, mended, _ = EVIDENCE["an interrupt"]
+    before = as_release_1_1_saved_it(judge(faulty))
+    assert outcome(cpuaudit.compare(before, judge(mended))) == (0, [f"{rule} fixed"])
+    assert outcome(cpuaudit.compare(before, judge(without(mended, "proc/irq")))) == (3, [f"{rule} unchecked"])
+    before = judge(Host([DNS, BEAT]))
+    after = Host([DNS, C("monitor/beat-0")])
+    for host, change in ((after, "fixed"), (without(after, "proc/1001/"), "unchecked")):
+        assert outcome(cpuaudit.compare(before, as_release_1_1_saved_it(judge(host))))[1] == [
+            f"workload-on-platform {change}"
+        ]

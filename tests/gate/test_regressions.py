@@ -46,7 +46,7 @@ def test_a_clean_host_that_is_not_scanned_now_is_missed(scan):
 def test_a_host_that_has_left_the_api_is_not_missed(scan):
     report = api.compare(scan(healthy("a"), misplaced("b")), scan(healthy("a")))
     assert (report.exit_code, [host.status for host in report.hosts]) == (0, ["audited", "gone"])
-    assert [each.change for each in report.findings] == ["fixed"]
+    assert [each.change for each in report.findings] == ["removed"]
 
 
 def test_a_finding_of_several_containers_is_compared_by_its_members(gate):

@@ -142,7 +142,7 @@ def test_the_files_tell_namesakes_apart():
 def test_two_saved_results_are_compared():
     good, bad = save("good", healthy()), save("bad", misplaced())
     assert changes(check(good, bad)) == (1, {None: ["new"]})
-    assert changes(check(bad, good)) == (0, {None: ["fixed"]})
+    assert changes(check(bad, good)) == (0, {None: ["removed"]})
     assert changes(check(bad, bad)) == (0, {None: ["unchanged"]})
 
 

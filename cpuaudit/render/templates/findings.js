@@ -53,7 +53,7 @@ function showFinding(finding, startsOpen) {
 }
 
 function showEvidence(finding, isBesideRemedy) {
-  const isPast = ["fixed", "unchecked"].includes(finding.section.standing);
+  const isPast = ["fixed", "unchecked", "removed"].includes(finding.section.standing);
   const named = (label, names) => names.length > 0 && el("p", el("b", `${label}: `), names.join(", "));
   return [
     isPast && el("p.quiet", "This is the baseline's evidence."),

@@ -15,7 +15,8 @@ from cpuaudit.rules.rule import Rule
 from cpuaudit.text import count, duration, listing
 
 T = TypeVar("T")
-STANDINGS = ("error", "warning", "unchecked", "waived", "info", "fixed")  # the worst first
+STANDINGS = ("error", "warning", "unchecked", "waived", "info", "removed", "fixed")  # the worst first
+_OPENINGS = {"fixed": "No longer so: ", "unchecked": "Not checked again: ", "removed": "Gone with its pods or host: "}
 
 
 class Located(NamedTuple):
@@ -83,7 +84,7 @@ class Section:
 
     @property
     def title(self) -> str:
-        opening = {"fixed": "No longer so: ", "unchecked": "Not checked again: "}.get(self.standing)
+        opening = _OPENINGS.get(self.standing)
         title = self.members[0].finding.title or self.rule.title
         return opening + mid_sentence(title) if opening else title
 

@@ -114,7 +114,8 @@ def why_incomplete(report: Report) -> str:
     if report.problems:
         return report.problems[0]
     if unchecked := [finding for finding in report.findings if finding.change == "unchecked"]:
-        return f"{count(len(unchecked), 'finding')} of the baseline went unchecked, for want of a host or evidence"
+        findings = count(len(unchecked), "finding")
+        return f"{findings} of the baseline could not be checked again, since a host or some evidence is missing"
     unproved = [host for host in host_view.worst_first(report.hosts) if host_view.is_unproved(host)]
     others = f" (and {count(len(unproved) - 1, 'more host')})" if len(unproved) > 1 else ""
     if unproved:
@@ -174,6 +175,7 @@ def gate_facts(report: Report, comparison: Comparison) -> dict[str, str]:
         if comparison.scope
         else "no --app or --namespace, so only new findings fail",
         "Findings": ", ".join(f"{changes[change]} {change}" for change in ("new", "unchanged", "fixed", "unchecked"))
+        + (f", {changes['removed']} removed" if changes["removed"] else "")
         + info,
     }
 

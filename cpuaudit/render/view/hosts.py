@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.report import ContainerResult, Finding, Host
+from cpuaudit.model.report import ContainerResult, Finding, Host, Skipped
 from cpuaudit.render.view.findings import STANDINGS, distinct, grouped
 from cpuaudit.rules import RULES
 from cpuaudit.text import count
@@ -107,8 +107,10 @@ def skipped_rules(hosts: list[Host]) -> list[str]:
 
 
 def skips_of(host: Host) -> list[str]:
-    """The rules that did not run, in a line for each reason."""
-    by_reason = grouped(host.skipped, lambda skipped: skipped.reason)
+    """Return the rules that did not run, or ran only in part, in a line for each reason."""
+    runs = (host.rule_runs or {}).items()
+    in_part = [Skipped(rule, f"checked only in part: {run.reason}") for rule, run in runs if run.outcome == "partial"]
+    by_reason = grouped((*host.skipped, *in_part), lambda skipped: skipped.reason)
     return [f"{', '.join(each.rule for each in alike)}: {alike[0].reason}" for alike in by_reason]
 
 

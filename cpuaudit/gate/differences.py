@@ -1,0 +1,44 @@
+"""Lists what has changed since the baseline, whether or not it is a fault."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cpuaudit.gate.pairing import Pair
+from cpuaudit.model.report import Difference, Host
+
+
+def of_hosts(pairs: list[Pair]) -> Iterator[Difference]:
+    for old, new in pairs:
+        for what, was, now in (
+            ("platform CPUs", old.cpus.platform, new and new.cpus.platform),
+            ("CPU manager policy", old.cpu_manager_policy, new and new.cpu_manager_policy),
+        ):
+            if was and now and was != now:
+                yield Difference(old.label, what, str(was), str(now))
+
+
+def of_pools(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference, list[str]]]:
+    """Yield each container whose pools have changed, with the hosts on which it is in a new one."""
+    by_system = len({host.system for host in after}) > 1
+    old_pools, new_pools = _pools(before, by_system), _pools(after, by_system)
+    for subject in sorted(old_pools.keys() & new_pools.keys()):
+        was_in, is_in = old_pools[subject], new_pools[subject]
+        if was_in.keys() != is_in.keys():
+            hosts = (label for pool, labels in is_in.items() if pool not in was_in for label in labels)
+            yield (
+                Difference(subject, "pool", ", ".join(sorted(was_in)), ", ".join(sorted(is_in))),
+                list(dict.fromkeys(hosts)),
+            )
+
+
+def _pools(hosts: list[Host], by_system: bool) -> dict[str, dict[str, list[str]]]:
+    """Map each workload's container to the pools that it is in, and each pool to the hosts where it is."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for host in hosts:
+        label = host.label
+        for each in host.containers:
+            if each.namespace and each.state != "exited" and each.pool != "unknown":
+                names = (host.system if by_system else None, each.namespace, each.workload, each.container)
+                found.setdefault("/".join(filter(None, names)), {}).setdefault(each.pool, []).append(label)
+    return found
