@@ -19,7 +19,11 @@ _ADD_ONS = (
 class OpenShift(Distribution):
     """Under workload partitioning, CRI-O pins the pods that have the management annotation."""
 
-    paths = Paths(config="/etc/openshift/kubelet.conf.d/*.conf", processes="microshift")
+    paths = Paths(
+        flags="/etc/kubernetes/kubelet-{workaround,env} /etc/node-sizing.env",
+        config="/etc/openshift/kubelet.conf.d/*.conf",
+        processes="microshift",
+    )
     own_folders = ("/etc/node-sizing", "/etc/openshift/")
 
     def __init__(self, traces: Traces) -> None:

@@ -13,6 +13,7 @@ class Rancher(Distribution):
 
     paths = Paths(
         kubelet_args="/etc/rancher/{k3s,rke2}/config.yaml{,.d/*.yaml} /etc/systemd/system/k3s{,-agent}.service",
+        flags="/etc/systemd/system/k3s{,-agent}.service.env",
         config="/var/lib/rancher/{k3s,rke2}/agent/etc/kubelet.conf.d/{,*/}*.conf",
         logs="/var/lib/rancher/rke2/agent/logs/kubelet.log",
         rotated_logs="/var/lib/rancher/rke2/agent/logs/kubelet-[0-9]*",
@@ -22,5 +23,6 @@ class Rancher(Distribution):
         services="k3s k3s-agent",
         processes=EMBEDDING_PROCESS,
     )
+    copied_config = "10-cli-config.conf"
     own_folders = ("/etc/rancher/", "/var/lib/rancher/", "/etc/systemd/system/k3s")
     restart_kubelet = "sudo systemctl try-restart 'k3s*.service' 'rke2-*.service'"

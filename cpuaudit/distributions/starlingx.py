@@ -64,9 +64,7 @@ class StarlingX(Distribution):
 
     paths = Paths()  # kubelet's are the stock ones
     restart_kubelet = "sudo /usr/local/sbin/pmon-restart kubelet"
-    remedy_for_state_file = (
-        "Undo the configuration change, or lock and unlock the host, which writes the state file afresh."
-    )
+    replace_state_file = "lock and unlock the host, which writes the state file afresh"
     defines_platform_cpus = True
     knows_isolated_cpus = True
 

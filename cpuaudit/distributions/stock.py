@@ -30,10 +30,8 @@ class Distribution:
     )
     own_folders: tuple[str, ...] = ()  # a host that has one of kubelet's files under these runs this distribution
     restart_kubelet = "sudo systemctl restart kubelet"
-    remedy_for_state_file = (
-        "Undo the configuration change. To keep it: drain the node, stop kubelet, delete cpu_manager_state, "
-        "start kubelet."
-    )
+    replace_state_file = "drain the node, stop kubelet, delete cpu_manager_state, start kubelet"
+    copied_config: str | None = None  # the drop-in over which it copies the file of `config=` at each start
     sets_cpus_by_flags = False  # so that kubelet's configuration file alone says nothing about CPUs
     defines_platform_cpus = False  # in a setting of its own, beside kubelet's reservation
     reserves_more_than_platform = False

@@ -1,4 +1,4 @@
-"""Kubelet's log, replayed in order, so that the newest word wins."""
+"""Replays kubelet's log in order, so that a later line overrules an earlier one."""
 
 from __future__ import annotations
 
@@ -150,7 +150,7 @@ def merged(first: ContainerIdentity, second: ContainerIdentity) -> ContainerIden
 
 
 def _better_refusal(known: Fact[str] | None, line: Line) -> Fact[str]:
-    """The newest refusal, unless the line has no reason and an earlier line of it had."""
+    """Return the refusal in this line. If the line gives no reason, keep the one before it."""
     return known if known and not line.event.detail else Fact(line.event.detail, line.evidence)
 
 

@@ -1,4 +1,4 @@
-"""How kubelet is configured: flags beat drop-ins, which beat its file; its log fills in the rest."""
+"""Works out kubelet's CPU settings from what it would be given at its next start. Its log fills in the rest."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import Evidence, Fact, Gap
-from cpuaudit.model.method import Method
+from cpuaudit.model.facts import Evidence, Fact, Gap, value_of
+from cpuaudit.node.kubelet_files import CPU_FLAGS, NextStart, Settings, next_start, value_in
 from cpuaudit.node.parsed import GapRecorder, ParsedEvidence
 from cpuaudit.parsers import kubelet_config
 from cpuaudit.parsers.kubelet_log import EventKind
@@ -17,7 +17,7 @@ from cpuaudit.parsers.quantity import milli
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
 
-_MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
+_AMOUNTS = ("kube-reserved", "system-reserved")
 _LOGGED_OPTIONS = {
     "FullPhysicalCPUsOnly": "full-pcpus-only",
     "StrictCPUReservation": "strict-cpu-reservation",
@@ -25,7 +25,6 @@ _LOGGED_OPTIONS = {
     "DistributeCPUsAcrossCores": "distribute-cpus-across-cores",
     "AlignBySocket": "align-by-socket",
 }
-_CPU_FLAGS = ("cpu-manager-policy", "reserved-cpus")
 DEFAULT_RECONCILE_SECONDS = 10
 
 
@@ -44,6 +43,7 @@ class KubeletSettings:
     options: frozenset[str] | None
     reconcile_seconds: int
     node_name: str | None
+    state_removal: Fact[str] | None  # the line of its unit that deletes the state file before each start
     gaps: tuple[Gap, ...]
 
     def has(self, option: str) -> bool:
@@ -52,104 +52,87 @@ class KubeletSettings:
 
 def read_settings(parsed: ParsedEvidence, distribution: Distribution) -> KubeletSettings:
     """Work out kubelet's settings from its flags, its files and its log."""
-    capture, history = parsed.capture, parsed.history
-    flags = kubelet_config.flags_in(capture.of(Kind.KUBELET_FLAGS))
-    from_files, files_are_whole = _from_files(capture, flags)
-    found = {**from_files, **flags}
-    lost = "lost" in (parsed.status(Kind.KUBELET_FLAGS).outcome, parsed.status(Kind.KUBELET_CONFIG).outcome)
-    # StarlingX gives kubelet its CPU settings as flags, so without those the file says nothing.
-    lacks_flags = distribution.sets_cpus_by_flags and not any(key in found for key in _CPU_FLAGS)
-    fully_known = files_are_whole and not lost and not lacks_flags
-
-    policy = found.get("cpu-manager-policy")
-    if not (policy and policy.value) and fully_known:
-        where = next(iter(found.values())).evidence.file
-        policy = Fact("none", Evidence(where, None, "no CPU manager policy is set, so it is none"))
-
-    options = None
-    if "cpu-manager-policy-options" in found or fully_known:
-        pairs = kubelet_config.pairs(_value(found, "cpu-manager-policy-options"))
-        options = frozenset(name for name, value in pairs.items() if value.lower() in ("true", "t", "1"))
-    elif printed := history.detail(EventKind.OPTIONS):
-        options = frozenset(name for key, name in _LOGGED_OPTIONS.items() if re.search(f'{key}"?:true', printed.value))
-
-    parser = GapRecorder(capture)
-    reserved = parser.attempt(Kind.KUBELET_CONFIG, "kubelet's reservation", lambda: _listed_reservation(found))
+    start = next_start(parsed, distribution)
+    found, parser = start.settings, GapRecorder(parsed.capture)
+    policy, options = _policy(start), _options(start, parsed)
+    listed = parser.attempt(Kind.KUBELET_CONFIG, "kubelet's reservation", lambda: _listed_reservation(found))
     count = parser.attempt(Kind.KUBELET_CONFIG, "kubelet's reservation", lambda: _counted_reservation(found))
-    logged = history.cpus(EventKind.RESERVED)
-    estimate = None
-    if not reserved and count and not (logged and len(logged.value) == count.value):
-        reserved = estimate = _estimate_reserved(count, parsed, distribution, options or frozenset())
-    elif not reserved and not (fully_known and policy and policy.value == "none"):
-        reserved = logged
-    flags_suffice = all(key in flags for key in _CPU_FLAGS)
-    if "config" in flags and not files_are_whole and capture.method not in (Method.BUNDLE, Method.PASTE):
-        parser.gaps.append(
-            Gap(f"kubelet's configuration {flags['config'].value} is missing or empty", not flags_suffice)
-        )
-    # On StarlingX a file has these flags. If only the command line does, that file was lost.
-    only_running = [key for key in _CPU_FLAGS if key in flags and flags[key].evidence.file.startswith("/proc/")]
-    if distribution.sets_cpus_by_flags and only_running and _value(found, "cpu-manager-policy") == "static":
-        parser.gaps.append(Gap(f"no file gives kubelet --{only_running[0]}, so its next start could not be checked"))
-
-    running = kubelet_config.flags_in(
-        [item for item in capture.of(Kind.KUBELET_FLAGS) if item.path.startswith("/proc/")]
-    )
-    period = re.fullmatch(r"(?:(\d{1,3})m)?(?:(\d{1,4})s)?", _value(found, "cpu-manager-reconcile-period"))
+    logged = parsed.history.cpus(EventKind.RESERVED)
+    if start.is_whole and value_of(policy) == "none":
+        logged = None  # that line is from before the policy was changed
+    is_estimate = not listed and count is not None and not (logged and len(logged.value) == count.value)
+    if count and is_estimate:
+        reserved = _estimate_reserved(count, parsed, distribution, options or frozenset())
+    else:
+        reserved = listed or logged
+    has_no_cpus = not (listed or count or parser.gaps)
     return KubeletSettings(
         seen=bool(found),
-        has_cpu_settings=fully_known or any(key in found for key in _CPU_FLAGS),
-        fully_known=fully_known,
+        has_cpu_settings=start.is_whole or not found.keys().isdisjoint(CPU_FLAGS),
+        fully_known=start.is_whole,
         policy=policy,
         reserved=reserved,
-        reserved_is_estimate=estimate is not None,
-        running_reserved=None
-        if reserved
-        else parser.attempt(Kind.KUBELET_FLAGS, "kubelet's command line", lambda: _listed_reservation(running)),
-        reserves_nothing=fully_known and not parser.gaps and not count and not _value(found, "reserved-cpus"),
+        reserved_is_estimate=is_estimate and reserved is not None,
+        running_reserved=None if reserved else _running_reservation(parsed.capture, parser),
+        reserves_nothing=start.is_whole and has_no_cpus,
         options=options,
-        reconcile_seconds=(period and int(period[1] or 0) * 60 + int(period[2] or 0)) or DEFAULT_RECONCILE_SECONDS,
-        node_name=_value(found, "hostname-override") or None,
-        gaps=tuple(parser.gaps),
+        reconcile_seconds=_seconds(value_in(found, "cpu-manager-reconcile-period")) or DEFAULT_RECONCILE_SECONDS,
+        node_name=value_in(found, "hostname-override") or None,
+        state_removal=start.state_removal,
+        gaps=(*parser.gaps, *start.gaps, *(_about_amounts(start) if has_no_cpus else ())),
     )
 
 
-def _value(found: dict[str, Fact[str]], key: str) -> str:
-    return found[key].value if key in found else ""
+def _policy(start: NextStart) -> Fact[str] | None:
+    policy = start.settings.get("cpu-manager-policy")
+    if (policy and policy.value) or not start.is_whole:
+        return policy
+    where = next(iter(start.settings.values())).evidence.file
+    return Fact("none", Evidence(where, None, "no CPU manager policy is set, so it is none"))
 
 
-def _from_files(capture: Capture, flags: dict[str, Fact[str]]) -> tuple[dict[str, Fact[str]], bool]:
-    """The settings in kubelet's file and drop-ins, and whether those are all that it reads."""
-    if capture.pasted:  # a person may have left out any key
-        return dict(each for item in capture.of(Kind.KUBELET_CONFIG) for each in kubelet_config.settings(item)), False
-    files = {item.path: item for item in capture.of(Kind.KUBELET_CONFIG) if item.text}
-    command_line_seen = any(
-        item.path.startswith("/proc/") and "--kubeconfig" in item.text for item in capture.of(Kind.KUBELET_FLAGS)
-    )
-    main, folder = _value(flags, "config"), _value(flags, "config-dir").rstrip("/")
-    drop_ins = sorted(path for path in files if ".d/" in path)
-    if folder or command_line_seen:
-        drop_ins = sorted(path for path in files if folder and path.startswith(folder + "/"))
-    if not main and not command_line_seen:
-        main = next((path for path in files if ".d/" not in path), "")
-    found: dict[str, Fact[str]] = {}
-    for path in (main, *drop_ins):
-        for key, fact in kubelet_config.settings(files[path]) if path in files else ():
-            both = f"{_value(found, key)},{fact.value}"
-            found[key] = Fact(both, fact.evidence) if key in _MERGED_BY_KEY else fact
-    return found, main in files if main else bool(command_line_seen or drop_ins)
+def _options(start: NextStart, parsed: ParsedEvidence) -> frozenset[str] | None:
+    if "cpu-manager-policy-options" in start.settings or start.is_whole:
+        pairs = kubelet_config.pairs(value_in(start.settings, "cpu-manager-policy-options"))
+        return frozenset(name for name, value in pairs.items() if value.lower() in ("true", "t", "1"))
+    if printed := parsed.history.detail(EventKind.OPTIONS):
+        return frozenset(name for key, name in _LOGGED_OPTIONS.items() if re.search(f'{key}"?:true', printed.value))
+    return None
 
 
-def _listed_reservation(found: dict[str, Fact[str]]) -> Fact[CpuSet] | None:
+def _seconds(duration: str) -> int | None:
+    match = re.fullmatch(r"(?:(\d{1,3})m)?(?:(\d{1,4})s)?", duration)
+    return int(match[1] or 0) * 60 + int(match[2] or 0) if match else None
+
+
+def _running_reservation(capture: Capture, parser: GapRecorder) -> Fact[CpuSet] | None:
+    flags = kubelet_config.flags_in([item for item in capture.of(Kind.KUBELET_FLAGS) if item.path.startswith("/proc/")])
+    return parser.attempt(Kind.KUBELET_FLAGS, "kubelet's command line", lambda: _listed_reservation(flags))
+
+
+def _about_amounts(start: NextStart) -> list[Gap]:
+    """Doubt a reservation that has no CPU in it, where some of kubelet's settings were not read."""
+    amounts = [start.settings[key] for key in _AMOUNTS if key in start.settings]
+    if start.is_whole or not amounts or value_in(start.settings, "cpu-manager-policy") != "static":
+        return []
+    return [
+        Gap(
+            f"the reservation at {amounts[0].evidence.place} has no CPU in it; unless another setting reserves some, "
+            "kubelet refuses the static policy"
+        )
+    ]
+
+
+def _listed_reservation(found: Settings) -> Fact[CpuSet] | None:
     listed = found.get("reserved-cpus")
     return Fact(CpuSet.parse(listed.value), listed.evidence) if listed and listed.value else None
 
 
-def _counted_reservation(found: dict[str, Fact[str]]) -> Fact[int] | None:
-    """How many CPUs the static policy reserves, if kubelet is given amounts."""
-    if _value(found, "cpu-manager-policy") != "static":
+def _counted_reservation(found: Settings) -> Fact[int] | None:
+    """Return how many CPUs the static policy reserves, if kubelet is given amounts."""
+    if value_in(found, "cpu-manager-policy") != "static":
         return None
-    amounts = [found[key] for key in ("kube-reserved", "system-reserved") if "cpu=" in _value(found, key)]
+    amounts = [found[key] for key in _AMOUNTS if "cpu=" in value_in(found, key)]
     count = math.ceil(sum(milli(kubelet_config.pairs(each.value).get("cpu", "0")) for each in amounts) / 1000)
     return Fact(count, amounts[0].evidence) if count else None
 
@@ -157,7 +140,7 @@ def _counted_reservation(found: dict[str, Fact[str]]) -> Fact[int] | None:
 def _estimate_reserved(
     count: Fact[int], parsed: ParsedEvidence, distribution: Distribution, options: frozenset[str]
 ) -> Fact[CpuSet] | None:
-    """The CPUs that kubelet would pick for a count: whole cores of the first NUMA node, lowest first.
+    """Return the CPUs that kubelet would pick for a count: whole cores of the first NUMA node, lowest first.
 
     None where it picks otherwise: if the cores or nodes differ in size, or an option spreads CPUs out.
     """

@@ -67,6 +67,10 @@ class Node:
     def online(self) -> CpuSet | None:
         return value_of(self.topology.online)
 
+    def online_of(self, cpus: CpuSet) -> CpuSet:
+        """Return those of some CPUs that are not known to be offline."""
+        return cpus & self.online if self.online else cpus
+
     @cached_property
     def platform_share(self) -> CpuSet:
         """The CPUs that platform pods are given. They can include StarlingX's vswitch CPUs."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
@@ -29,6 +29,7 @@ class Place(NamedTuple):
     container_id: str
     pod_uid: str
     qos: str
+    is_crio: bool
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Leaf:
     """A container's cgroup."""
 
     place: Place
+    folder: str
     cpus: Fact[CpuSet] | None = None
     populated: bool | None = None
     crio_shared: CpuSet = NO_CPUS
@@ -43,10 +45,21 @@ class Leaf:
 
 @dataclass
 class Cgroups:
-    """The cpusets of the containers and of the pods' roots."""
+    """The cpusets of the containers, and of the cgroups above them."""
 
     leaves: dict[str, Leaf] = field(default_factory=dict)  # by container ID
-    roots: list[Fact[CpuSet]] = field(default_factory=list)
+    parents: dict[str, Fact[CpuSet]] = field(default_factory=dict)  # by folder, the highest first
+    is_version_1: bool = False
+
+    @cached_property
+    def roots(self) -> list[Fact[CpuSet]]:
+        """The cpusets of the cgroups that are above all the pods."""
+        return [cpus for folder, cpus in self.parents.items() if is_root(folder)]
+
+    def parents_of(self, leaf: Leaf) -> list[tuple[str, Fact[CpuSet]]]:
+        """Return the cgroups above a container that have a cpuset, the highest first."""
+        above = (leaf.folder[: slash.start()] for slash in re.finditer("/", leaf.folder))
+        return [(folder, self.parents[folder]) for folder in above if folder in self.parents]
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -59,7 +72,7 @@ def place_of(path: str) -> Place | None:
         qos = "Burstable"
     elif "besteffort" in path:
         qos = "BestEffort"
-    return Place(match[3], match[1].replace("_", "-"), qos)
+    return Place(match[3], match[1].replace("_", "-"), qos, "crio" in match[2])
 
 
 def redact_members(text: str) -> str:
@@ -77,8 +90,12 @@ def is_root(folder: str) -> bool:
     return bool(_ROOT.search(folder))
 
 
+def is_qos_class(folder: str) -> bool:
+    return bool(re.search(r"kubepods[/-](?:burstable|besteffort)(?:\.slice)?$", folder))
+
+
 def allowed_by(roots: list[Fact[CpuSet]]) -> CpuSet:
-    """Where some pod may run. StarlingX's roots hold kubelet's, and so narrow it."""
+    """Return the CPUs on which some pod may run. Where one root is inside another, a CPU must be in both."""
     by_tree: dict[str, CpuSet] = {}
     for root in roots:
         tree = re.sub(r"^/sys/fs/cgroup/(?:cpuset/)?", "", root.evidence.file).partition("/")[0]
@@ -87,21 +104,22 @@ def allowed_by(roots: list[Fact[CpuSet]]) -> CpuSet:
 
 
 def parse(items: list[Item]) -> Cgroups:
-    """Takes the best cpuset file of each folder, and the members file of some."""
-    found = Cgroups()
+    """Read the cgroups' files: one cpuset file for each folder, and cgroup.procs for some."""
+    found = Cgroups(is_version_1=any("/cpuset/" in item.path for item in items))
     for item in sorted(items, key=lambda item: item.path.count("/")):  # a cgroup before its children
         place, cpus = _read(item)
+        folder = item.path.rpartition("/")[0]
         if place is None:
             if cpus:
-                found.roots.append(cpus)
+                found.parents[folder] = cpus
             continue
-        leaf = found.leaves.get(place.container_id) or found.leaves.setdefault(place.container_id, Leaf(place))
+        leaf = found.leaves.get(place.container_id) or found.leaves.setdefault(place.container_id, Leaf(place, folder))
         if cpus is None:
             leaf.populated = leaf.populated or bool(item.text)
-        elif item.path.rpartition("/")[0].endswith(_CRIO_EXCLUSIVE_CHILD):
+        elif folder.endswith(_CRIO_EXCLUSIVE_CHILD):
             leaf.crio_shared = leaf.cpus.value - cpus.value if leaf.cpus else NO_CPUS
             leaf.cpus = cpus
-        elif leaf.cpus is None or item.path.rpartition("/")[0].endswith(_CRUN_CHILD):
+        elif leaf.cpus is None or folder.endswith(_CRUN_CHILD):
             leaf.cpus = cpus
     return found
 

@@ -1,4 +1,4 @@
-"""The CPU manager's lines in kubelet's log, under any prefix.
+"""The CPU manager's lines in kubelet's log, and its refusals to start, under any prefix.
 
     [cpumanager] static policy: reserved: AddContainer (namespace: N, pod: P, container: C, ...); cpuset=0,2
     "Updated desired CPUSet" podUID="U" containerName="C" cpuSet="4-5"
@@ -19,7 +19,7 @@ from typing import NamedTuple
 from cpuaudit.errors import ParseError
 from cpuaudit.model.containers import ContainerIdentity
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.parsers import REMEMBERED
+from cpuaudit.parsers import REMEMBERED, refusals
 
 # A line can matter only if it holds one of these. Hosts filter by them before anything is sent.
 NEEDLES = (
@@ -28,7 +28,13 @@ NEEDLES = (
     "cpu_manager.go",
     "policy_static.go",
     "state_mem.go",
+    "policy_none.go",
+    "memory_manager.go",
+    "state from checkpoint",
     "state checkpoint policy",
+    "start ContainerManager",
+    "to run Kubelet",
+    '"command failed"',
     "Kubelet version",
     "] Version: v",
 )
@@ -58,14 +64,6 @@ class EventKind(Enum):
 ALLOCATIONS = (EventKind.PLATFORM, EventKind.ISOLATED, EventKind.GUARANTEED)
 
 
-class RefusalCause(Enum):
-    """What made kubelet refuse to start, which decides the remedy."""
-
-    STATE_FILE = auto()
-    NO_RESERVATION = auto()
-    SETTINGS = auto()
-
-
 class Event(NamedTuple):
     """What one line reports."""
 
@@ -81,10 +79,7 @@ def _loose(pattern: str) -> re.Pattern[str]:
 
 
 _KINDS = {
-    EventKind.REFUSED: r"start cpu manager error|[fF]ailed to initialize cpu manager|[sS]tatic policy invalid state"
-    r'|"invalid state, please drain|cpu_manager.go:\d+\] "Could not initialize checkpoint'
-    r"|\[cpumanager\].{0,200}please drain|could not restore state from checkpoint: configured policy"
-    r"|unable to determine reserved CPU resources|static policy requires systemreserved",
+    EventKind.REFUSED: refusals.PATTERN,
     EventKind.REMOVED: r"RemoveContainer(?: start\"|\"| \()|[rR]emoveStaleState: removing",
     EventKind.PLATFORM: r"static policy: reserved: AddContainer",
     EventKind.ISOLATED: r"\] isolcpus: AddContainer",
@@ -96,7 +91,8 @@ _KINDS = {
     r'|econcileState: (?:updating|failed to update) container|"failed to update container"',
     EventKind.RESERVED: r"not available for exclusive assignment|reserved \d+ CPUs \(\"",
     EventKind.LAYOUT: r"static policy: CPUSet",
-    EventKind.STARTED: r'Starting CPU manager|cpu_manager.go:\d+\] "Starting"|\[cpumanager\] starting with',
+    EventKind.STARTED: r'Starting CPU manager|cpu_manager.go:\d+\] "Starting"|"Starting" policy="(?:static|none)"'
+    r'|\[cpumanager\] starting with|policy_none.go:\d+\] "Start"|[nN]one policy: Start',
     EventKind.OPTIONS: r"created with configuration",
     EventKind.VERSION: r"Kubelet version|server.go:\d+\] Version: v",
 }
@@ -122,7 +118,11 @@ _FIELD_NAMES = {
     "containerid": "id",
 }
 _HEADER = re.compile(r"\w\.go:\d+\] ?")
-_SHELL_TAG = re.compile(r" (?:-?(?:ba|z)?sh|sudo|su|audit\w*)(?:\[\d+\])?: ")
+# The program that syslog says wrote a line: NAME[PID], or a NAME that follows the time and the host.
+_TAG = re.compile(r"([^\s\[]+)\[(\d+)\]: |\d\d:\d\d:\d\d\S* [\w.-]+ ([\w./()-]+): ")
+_KUBELETS_TAG = re.compile(
+    r"(?:kubelet(?:-wrapper)?|kubelite|kubenswrapper|hyperkube|k3s|rke2|k0s|microshift|^[0-9a-f]{12})$"
+)
 _OPENING = re.compile(r'(?:.*(?:kubelet|hyperkube|k3s)\S*:.{0,60}?)?\s*"?(?:\[cpumanager\]?)?[A-Za-z :]{0,30}')
 _ERROR = re.compile(r' ?\berr="(?:[^"\\]|\\.)*"?|,"err":"(?:[^"\\]|\\.)*"|, error: .*')
 _STRUCTURED = re.compile(r'\s*"[^"]*"(?:\s*[\w.,-]+=(?:"(?:[^"\\]|\\.)*"|\{.*\}|\S*))*')
@@ -135,20 +135,20 @@ _HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([A-Za-z0-9][\w.-]*) [\w./-]+(?:\[\d+\])?
 
 @lru_cache(maxsize=REMEMBERED)
 def parse(line: str) -> Event | None:
-    line = _from_json(line) if '"msg"' in line else _from_k0s(line).rstrip()
+    written, line = line, _as_klog(line)
     match = _KIND.search(line)
-    if not match or not match.lastgroup or _OTHER_MANAGER.search(line):
+    if not match or not match.lastgroup or not _is_kubelets(written):
         return None
     kind = EventKind[match.lastgroup]
-    if kind == EventKind.REFUSED and "memory" in line.lower() and "cpu" not in line.lower():
+    if kind is EventKind.REFUSED:
+        return Event(kind, ContainerIdentity(), None, refusals.reason_in(_HEADER.split(line, 1)[-1]), False)
+    if _OTHER_MANAGER.search(line):
         return None
     rest = line[match.start() :]
     if kind == EventKind.LAYOUT:
         layout = _LAYOUT.search(rest)
         reserved, isolated = map(_cpus, layout.groups("")) if layout else (None, None)
         return Event(kind, ContainerIdentity(), reserved, str(isolated or ""), False)
-    if kind is EventKind.REFUSED:
-        return Event(kind, ContainerIdentity(), None, _reason_in(line), False)
     garbled = _GARBLED.search(rest)
     if garbled:
         namespace, uid, pod, name, listed = garbled.groups()
@@ -161,42 +161,43 @@ def parse(line: str) -> Event | None:
 
 @lru_cache(maxsize=REMEMBERED)
 def redact(line: str) -> str | None:
-    """Kubelet's record in a line, without free text. None if the line is no such record, or only quotes one."""
-    line = _from_k0s(line)
+    """Return kubelet's record in a line, without free text. None if the line has none, or only quotes one."""
     event = parse(line)
-    if event is None or _SHELL_TAG.search(line, 0, 200):
+    if event is None or not _opens_its_message(_as_klog(line)):
         return None
-    is_refusal = event.kind is EventKind.REFUSED  # its error is kubelet's own, and is the reason to show
+    line = _from_k0s(line)
+    if event.kind is EventKind.REFUSED:
+        return line  # its error is kubelet's own, and is the reason to show
     if '"msg"' in line:
-        return line if is_refusal else _ERROR.sub("", line)
+        return _ERROR.sub("", line)
     header = _HEADER.search(line)
     start = header.end() if header else 0
-    found = _KIND.search(line, header.start() if header else 0)
-    # Anything but a refusal opens its message. Further in, it is part of something else, such as a pod's spec.
-    if found is None or (not is_refusal and not _OPENING.fullmatch(line[start : max(found.start(), start)])):
-        return None
-    if is_refusal:
-        return line if header or "kubelet" in line or line.lstrip().startswith(('"', "Failed", "[")) else None
     message = _ERROR.sub("", line[start:])
     record = _STRUCTURED.match(message) or _PRINTED.match(message)
     kept = line[:start] + (record[0] if record else message)
     return kept if parse(kept) == event else line[:start] + message
 
 
-def cause_of_refusal(line: str) -> RefusalCause:
-    if re.search("unable to determine reserved CPU|static policy requires systemreserved", line):
-        return RefusalCause.NO_RESERVATION
-    # The manager is created from the settings, and only then reads its state. Up to 1.15 that was one step.
-    is_creation = "initialize cpu manager" in line and not re.search("checkpoint|state file", line)
-    return RefusalCause.SETTINGS if is_creation else RefusalCause.STATE_FILE
+def _is_kubelets(line: str) -> bool:
+    """Return whether kubelet may have written a line. Syslog's tag says so, unless a wrapper started kubelet."""
+    header = _HEADER.search(line)
+    tag = _TAG.search(line, 0, header.start() if header else 200)
+    if tag is None or _KUBELETS_TAG.search(tag[1] or tag[3]):
+        return True
+    # A wrapper that execs kubelet lends it its name, and klog's header then has the same process ID.
+    return bool(tag[2] and re.match(rf"(?:\w+ )?[IWEF]\d{{4}} \S+ +{tag[2]} ", line[tag.end() :]))
 
 
-def _reason_in(line: str) -> str:
-    """Kubelet's own words for why it would not start."""
-    quoted = re.search(r'err="((?:[^"\\]|\\.)*)', line)
-    reason = quoted[1].replace('\\"', '"') if quoted else _HEADER.split(line)[-1]
-    reason = re.split(r"(?:start cpu manager error|initialize cpu manager|invalid state): ", reason)[-1]
-    return re.sub(r"^\[cpumanager\] |,? ?(?:\\n)?[pP]lease drain.*", "", reason.strip())
+def _opens_its_message(line: str) -> bool:
+    """Return whether a record's words come first. Further in, they are part of something else, such as a pod's spec."""
+    header = _HEADER.search(line)
+    start = header.end() if header else 0
+    found = _KIND.search(line)
+    return found is not None and bool(_OPENING.fullmatch(line[start : max(found.start(), start)]))
+
+
+def _as_klog(line: str) -> str:
+    return _from_json(line) if '"msg"' in line else _from_k0s(line).rstrip()
 
 
 def _cpus(text: str) -> CpuSet | None:
@@ -241,7 +242,7 @@ def _from_json(line: str) -> str:
 
 
 def time_of(line: str) -> str | None:
-    """When a line was written, in a form that sorts. Without a prefix klog gives no year."""
+    """Return when a line was written, in a form that sorts. Without a prefix klog gives no year."""
     if match := _ISO_TIME.search(line, 0, 120):
         return match[0].replace(" ", "T")
     if match := _KLOG_TIME.search(line):

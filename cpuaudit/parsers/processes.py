@@ -20,6 +20,7 @@ from cpuaudit.model.facts import Item
 from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of
 
+RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")
 _PER_CPU_NAME = re.compile(r"kworker/.*|[\w-]+/\d*|sugov:\d+")  # the kernel cuts a name at 15 characters

@@ -9,13 +9,13 @@ from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import value_of
 from cpuaudit.node import Node
+from cpuaudit.parsers.processes import RUNTIMES
 from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of, sample_evidence_of
 from cpuaudit.rules.rule import rule
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing, verb
 
-_RUNTIMES = ("containerd", "crio", "dockerd")
 _MEANT_FOR_OTHER_CPUS = re.compile(r"ovs-vswitchd|ovsdb-server|vswitch|avs|vpp|qemu|kvm|cloud-hyperviso|firecracker")
 _BOOT_HELPER = "affine-tasks.sh"  # it lends every CPU to an all-in-one host's services, and ends when that has booted
 _SERVICE_AFFINITY = inputs.evidence(Kind.SERVICE_AFFINITY)
@@ -34,7 +34,7 @@ _SHOW_SERVICES = "grep -E '^(Name|Cpus_allowed_list)' /proc/[0-9]*/status"
     needs=[inputs.SOME_CGROUPS, inputs.MASKS, inputs.HOST_PROCESSES],
 )
 def inherited_mask(node: Node) -> Iterator[Fault]:
-    runtime = next((each.main_mask() for each in node.host_processes if each.name in _RUNTIMES), None)
+    runtime = next((each.main_mask() for each in node.host_processes if each.name in RUNTIMES), None)
     if runtime is None:
         return
     # Where the two have no CPU in common, the kernel gives the process its whole cpuset.

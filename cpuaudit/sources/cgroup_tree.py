@@ -29,6 +29,7 @@ class Level(Enum):
     """The kinds of cgroup that are read."""
 
     ROOT = auto()  # above all the pods
+    QOS_CLASS = auto()
     POD = auto()
     CONTAINER = auto()  # a container's, or one below it
 
@@ -45,6 +46,8 @@ def level_of(folder: str) -> Level | None:
         return Level.CONTAINER
     if cgroups.pod_of(folder):
         return Level.POD
+    if cgroups.is_qos_class(folder):
+        return Level.QOS_CLASS
     return Level.ROOT if cgroups.is_root(folder) else None
 
 

@@ -9,6 +9,7 @@ from typing import IO
 from cpuaudit.errors import AuditError, ParseError
 from cpuaudit.model import limits
 from cpuaudit.model.facts import Item
+from cpuaudit.parsers import systemd_unit
 from cpuaudit.sources import cgroup_tree, kernel, logs, sections
 from cpuaudit.sources.capture import ANY_LINE, Capture, Missing
 from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, Trait
@@ -102,6 +103,8 @@ class Collector:
             if spec in self._missing and not (spec.kind is Kind.STATE and files):
                 path, reason = min(self._missing[spec].items())
                 capture.missing.append(Missing(spec.kind, f"cannot read {path}: {reason}"))
+        if capture.of(Kind.KUBELET_FLAGS):
+            capture.items[Kind.KUBELET_FLAGS] = systemd_unit.without_unused_variables(capture.of(Kind.KUBELET_FLAGS))
         if not capture.is_live:
             for path, last_line in sorted(self._unterminated.items()):
                 capture.add(Kind.UNTERMINATED, Item(path, "", last_line))

@@ -168,7 +168,7 @@ CPUSETS = EvidenceSpec(
     Kind.CGROUPS,
     "cpuset.cpus.effective cpuset.effective_cpus cpuset.cpus",
     how=How.CGROUP,
-    levels=(Level.ROOT, Level.CONTAINER),
+    levels=tuple(Level),
 )
 CGROUPS = (
     CPUSETS,
@@ -180,7 +180,7 @@ CGROUPS = (
 PROCESSES = EvidenceSpec(Kind.PROCESSES, "/proc/[0-9]*/{cgroup,cpuset,status,cmdline,task/*/status}", how=How.PROCESS)
 DEVICES = EvidenceSpec(Kind.DEVICES, "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", devices.redact)
 CONFIG = EvidenceSpec(Kind.KUBELET_CONFIG, "", kubelet_config.redact_config)
-FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_flags)
+FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_unit)
 _CPU_TIMES = EvidenceSpec(Kind.CPU_TIMES, "/proc/stat", counters.redact_cpu_times, is_long=True)
 LOGS = EvidenceSpec(Kind.LOG, every_distribution("logs"), how=How.LOG)
 ROTATED_LOGS = EvidenceSpec(Kind.ROTATED_LOG, every_distribution("rotated_logs"), how=How.LOG)

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import Protocol
 
 from cpuaudit.model.method import Method
-from cpuaudit.parsers import kubelet_config
+from cpuaudit.parsers import kubelet_config, systemd_unit
 from cpuaudit.sources import evidence
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.collector import Collector
 from cpuaudit.sources.evidence import EvidenceSpec, Kind
 
-_ATTEMPTS = 4
+_ATTEMPTS = 5
+_CONFIG_FLAGS = {"config": "", "config-dir": "/*.conf", kubelet_config.COPIED_CONFIG: ""}  # each with its files' suffix
 _PLAIN_PATH = re.compile(r"(/(?!\.\.)[\w.+-]+)+/?")  # these go into globs and into a shell
 
 
@@ -25,7 +26,7 @@ class Reader(Protocol):
 
 
 def sample(reader: Reader, blank: Capture, specs: Sequence[EvidenceSpec]) -> Capture:
-    """Reads the state file first and last, and starts over if it moved, so that churn is not seen as a fault."""
+    """Read a host. The state file is read first and last, and all again if it moved, so that churn is no fault."""
     asked = list(specs)
     for _ in range(_ATTEMPTS):
         again = asked[0]._replace(reread=True)
@@ -42,14 +43,23 @@ def sample(reader: Reader, blank: Capture, specs: Sequence[EvidenceSpec]) -> Cap
 
 
 def following_flags(specs: Sequence[EvidenceSpec], capture: Capture) -> list[EvidenceSpec]:
-    """The list of evidence, with the paths that kubelet's flags have moved. The state file stays first."""
-    flags = kubelet_config.flags_in(capture.of(Kind.KUBELET_FLAGS))
+    """Return the list of evidence, with the files that kubelet's unit and flags name. The state file stays first."""
+    items = capture.of(Kind.KUBELET_FLAGS)
+    flags = kubelet_config.flags_in(items)
     paths = {key: flag.value.rstrip("/") for key, flag in flags.items() if _PLAIN_PATH.fullmatch(flag.value)}
     needed = list(specs)
     if paths.get("root-dir", "/var/lib/kubelet") != "/var/lib/kubelet":
         needed[0] = evidence.STATE._replace(patterns=paths["root-dir"] + "/cpu_manager_state")
-    usual = tuple(spec for spec in specs if spec.kind is Kind.KUBELET_CONFIG)
-    for key, suffix in (("config", ""), ("config-dir", "/*.conf")):
-        if key in paths and not evidence.spec_for(usual, paths[key] + suffix):
-            needed.append(evidence.CONFIG._replace(patterns=paths[key] + suffix))
+    named = [
+        *((evidence.FLAGS, path) for path in systemd_unit.environment_files(items) if _may_have_flags(path)),
+        *((evidence.CONFIG, paths[key] + suffix) for key, suffix in _CONFIG_FLAGS.items() if key in paths),
+    ]
+    for spec, patterns in dict.fromkeys(named):
+        if not evidence.spec_for(tuple(each for each in specs if each.kind is spec.kind), patterns):
+            needed.append(spec._replace(patterns=patterns))
     return needed
+
+
+def _may_have_flags(environment_file: str) -> bool:
+    """Return whether a file is worth another pass over the host. OpenShift's unit names os-release."""
+    return bool(_PLAIN_PATH.fullmatch(environment_file)) and environment_file != "/etc/os-release"

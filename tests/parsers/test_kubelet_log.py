@@ -53,8 +53,6 @@ def test_a_line_that_a_pager_cut_never_gives_a_wrong_list(shape, data):
     assert event is None or event.cpus is None or str(event.cpus) == cpus
 
 
-def test_the_memory_manager_is_not_the_cpu_manager():
-    assert (
-        kubelet_log.parse(HEAD + '"invalid state, please drain node" err="[memorymanager] machine state differs"')
-        is None
-    )
+def test_the_memory_managers_state_is_not_the_cpu_managers():
+    assert kubelet_log.parse('I0105 10:00:00.0 77 memory_manager.go:9] "RemoveStaleState removing state"') is None
+    assert kubelet_log.parse('I0105 10:00:00.0 77 memory_manager.go:9] "Starting" policy="static"') is None

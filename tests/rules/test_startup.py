@@ -1,11 +1,15 @@
 """Each check that kubelet makes at its start, on a host that fails that check alone."""
 
+import gzip
+
 import pytest
 
-from tests.support.hosts import STATE, Container, Host, state_file
+from tests.support.command import cpuaudit
+from tests.support.hosts import SECRET, STATE, Container, Host, process, state_file
 
 CONFIG = "var/lib/kubelet/config.yaml"
 STATIC = "kind: KubeletConfiguration\ncpuManagerPolicy: static\n"
+PARTITIONING = {"etc/kubernetes/openshift-workload-pinning": '{"management": {"cpuset": "0-1"}}'}
 UPF = Container("telco/upf-0", entry="4-5", limit="2")
 
 
@@ -28,8 +32,10 @@ CHECKS = {
     "reserved CPUs 4 are not in the shared pool": stock(reserved="0-1,4"),
     "strictly reserved CPUs 0-1 are in the shared pool": stock(options=["strict-cpu-reservation"], pool="0-3,6-15"),
     "CPUs 5 are both in an entry and in the shared pool": stock(pool="0-3,5-15"),
-    "the state file and the online CPUs differ in 15": stock(pool="0-3,6-14"),
-    "the state file and the online CPUs differ in 16": stock(pool="0-3,6-16"),
+    "the state file lacks online CPU 15": stock(pool="0-3,6-14"),
+    "the state file has offline CPU 16": stock(pool="0-3,6-16"),
+    "the state file has offline CPU 5, for telco/upf-0/main": stock(online="0-4,6-15"),
+    "the state file holds reserved CPUs 0-1, which workload partitioning forbids": stock(files=PARTITIONING),
 }
 
 
@@ -46,7 +52,92 @@ def test_a_check_that_fails(judge, reason):
         pytest.param(Host([UPF], isolated="14-15"), id="StarlingX keeps reserved CPUs out of the pool"),
         pytest.param(Host(release=None, pool=""), id="an empty state is written afresh"),
         pytest.param(Host(release=None, policy="none"), id="policy none"),
+        pytest.param(stock(files=PARTITIONING, pool="2-3,6-15"), id="workload partitioning"),
     ],
 )
 def test_a_kubelet_that_would_start(judge, host):
     assert refusals(judge(host)) == []
+
+
+@pytest.mark.parametrize("reservation", ["{memory: 1Gi}", "{cpu: 0}", "{cpu: 0m, memory: 1Gi}"])
+def test_a_reservation_with_no_cpu_in_it(judge, reservation):
+    (finding,) = judge(stock(files={CONFIG: f"{STATIC}kubeReserved: {reservation}\n"})).findings
+    assert finding.message.endswith("the static policy needs reserved CPUs, and none are set")
+    assert "Deleting the state file does not help" in finding.remedy
+
+
+def with_log(*messages, **settings):
+    host = stock(**settings)
+    lines = (host.log_line(message, second, file) for second, (file, message) in enumerate(messages))
+    return stock(files={"var/log/daemon.log": "".join(lines)}, **settings)
+
+
+def failed(error):
+    return "kubelet.go", f'"Failed to start ContainerManager" err="{error}"'
+
+
+REFUSALS = {
+    "memory": (failed("start memory manager error: the expected machine state is different"), "memory_manager_state"),
+    "device": (failed("failed to start device plugin registration server"), "Correct what kubelet names"),
+    "cpuset": (failed("failed to write 0-3 to /sys/fs/cgroup/kubepods/cpuset.cpus"), "could not write a cpuset"),
+    "topology": (
+        ("run.go", '"command failed" err="failed to run Kubelet: unknown topology manager policy"'),
+        "Correct what kubelet names",
+    ),
+    "policy": (("cpu_manager.go", '"Policy start error" err="not all reserved cpus"'), "delete cpu_manager_state"),
+    "old": (
+        ("server.go", "failed to run Kubelet: could not restore state from checkpoint: checkpoint is corrupted"),
+        "delete cpu_manager_state",
+    ),
+}
+
+
+@pytest.mark.parametrize(("line", "remedy"), REFUSALS.values(), ids=REFUSALS)
+def test_any_refused_start_fails_with_the_remedy_for_its_cause(judge, line, remedy):
+    report = judge(with_log(line))
+    (finding,) = (each for each in report.findings if each.severity == "error")
+    assert (report.exit_code, finding.title) == (1, "Kubelet is refusing to start")
+    assert remedy in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("start", "policy"),
+    [
+        (("cpu_manager.go", '"Starting CPU manager" policy="static"'), "static"),
+        (("cpu_manager.go", '"Starting" policy="none"'), "none"),
+        (("policy_none.go", '"Start"'), "none"),
+    ],
+)
+def test_a_later_good_start_ends_a_refusal(judge, start, policy):
+    refusal = REFUSALS["memory"][0]
+    assert refusals(judge(with_log(refusal, start, policy=policy))) == []
+    assert len(refusals(judge(with_log(start, refusal, policy=policy)))) == 1
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"2026-01-05T11:00:00.000 w1 ansible-command[55]: sshpass -p {SECRET} grep 'Failed to start ContainerManager'",
+        f"2026-01-05T11:00:00.000 w1 sudo: root : COMMAND=/bin/grep -e {SECRET} -e failed to run Kubelet: x",
+        f'Jan  5 11:00:00 w1 kubelet[7]: E0105 11:00:00.0 7 pod_workers.go:9] "Error syncing pod" err="{SECRET}: '
+        'failed to run Kubelet: start cpu manager error"',
+    ],
+)
+def test_a_line_that_only_quotes_kubelet_is_no_evidence_and_is_not_kept(tmp_path, line):
+    root = stock(files={"var/log/daemon.log": line + "\n"}).write(tmp_path / "host")
+    assert cpuaudit("scan", root).status == 0
+    assert cpuaudit("capture", root, "-o", tmp_path / "saved.tar.gz").status == 0
+    assert SECRET.encode() not in gzip.decompress((tmp_path / "saved.tar.gz").read_bytes())
+
+
+def test_a_runtime_that_runs_containers_without_a_kubelet(judge):
+    def running(*names):
+        files = {}
+        for pid, name in enumerate(names, 500):
+            files.update(process(pid, name, "/system.slice/containerd.service", ["0-1"]))
+        return stock(files=files)
+
+    assert refusals(judge(running("containerd", "containerd-shim"))) == [
+        "containerd runs containers here, but there is no kubelet process"
+    ]
+    assert refusals(judge(running("containerd", "containerd-shim", "kubelet"))) == []

@@ -28,7 +28,7 @@ from cpuaudit.sources.source import HostEvidence
 _SPECS = (*evidence.SAMPLE, evidence.LOGS, *evidence.COLLECTED, *evidence.TOTALS, evidence.ROTATED_LOGS)
 _SYSTEM_FOLDER = re.compile(f"(?<!/{NAMESPACES})(?=/(?:{'|'.join(SYSTEM_FOLDERS)})/)")
 # Kubelet's flags can put these anywhere, and the flags may come later in the archive.
-_MOVABLE = re.compile(r"/cpu_manager_state$|kube.*\.(?:ya?ml|conf|json)$")
+_MOVABLE = re.compile(r"/cpu_manager_state$|(?:kube|rancher/).*\.(?:ya?ml|conf|json)$|\.env$|/etc/.*kubelet[\w-]*$")
 _MOST_MOVABLE_BYTES = 4 * limits.MIB
 _MOST_HELD_LOG_BYTES = 48 * limits.MIB
 _MOST_INDEXED = 20_000  # members of a tar that is treated as a folder
@@ -280,21 +280,26 @@ class ArchiveReader:
         collector = host.collector
         method = Method.BUNDLE if collector.is_from_collect else Method.ARCHIVE
         capture = collector.fill(Capture(self._name, method))
-        moved = [spec for spec in sampling.following_flags(_SPECS, capture) if spec not in _SPECS]
-        if moved:
-            for spec in moved:
-                collector.files[spec] = {}
-                if spec.kind is Kind.STATE:
-                    usual, collector.files[evidence.STATE] = collector.files[evidence.STATE], {}
-                    collector.files[spec] = {path: text for path, text in usual.items() if path == spec.patterns}
-            for name, data in self._movable.items():
-                path = name.removeprefix(prefix)
-                if name.startswith(prefix) and (found := evidence.spec_for(tuple(moved), path)):
-                    collector.add_bytes(found, path, data)
+        followed: list[EvidenceSpec] = []
+        # An environment file can name the configuration file, so following one flag can bring up another.
+        while moved := [spec for spec in sampling.following_flags(_SPECS, capture) if spec not in (*_SPECS, *followed)]:
+            followed += moved
+            self._add_moved(collector, prefix, moved)
             capture = collector.fill(Capture(self._name, method))
         if host.lost:
             capture.missing.append(Missing(None, host.lost))
         return capture
+
+    def _add_moved(self, collector: Collector, prefix: str, moved: list[EvidenceSpec]) -> None:
+        for spec in moved:
+            collector.files[spec] = {}
+            if spec.kind is Kind.STATE:
+                usual, collector.files[evidence.STATE] = collector.files[evidence.STATE], {}
+                collector.files[spec] = {path: text for path, text in usual.items() if path == spec.patterns}
+        for name, data in self._movable.items():
+            path = name.removeprefix(prefix)
+            if name.startswith(prefix) and (found := evidence.spec_for(tuple(moved), path)):
+                collector.add_bytes(found, path, data)
 
 
 def _locate(name: str) -> tuple[str, str, EvidenceSpec] | None:
