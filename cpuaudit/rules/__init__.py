@@ -3,16 +3,31 @@
 from cpuaudit.rules import (
     admission,
     changes,
+    drift,
     host_affinity,
     interference,
     isolation,
+    overlap,
     placement,
+    settings,
     startup,
-    state_consistency,
+    stranded,
 )
 from cpuaudit.rules.rule import ChangeRule, HostRule, Rule
 
-_SUBJECTS = (placement, state_consistency, admission, startup, isolation, interference, host_affinity, changes)
+_SUBJECTS = (
+    placement,
+    drift,
+    overlap,
+    stranded,
+    admission,
+    startup,
+    settings,
+    isolation,
+    interference,
+    host_affinity,
+    changes,
+)
 
 # By name, in the order in which they are defined, which is also the order of reports.
 RULES = {each.name: each for module in _SUBJECTS for each in vars(module).values() if isinstance(each, Rule)}

@@ -12,6 +12,7 @@ from cpuaudit.model.facts import Fact, Gap
 from cpuaudit.node import Node, coverage
 from cpuaudit.node.platform_cpus import PlatformSource
 from cpuaudit.rules import inputs
+from cpuaudit.rules.cgroup_causes import cause_above, remedy_for_rewritten
 from cpuaudit.rules.fault import Fault, evidence_of
 from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_MASKS, SHOW_STATE, rule
@@ -110,10 +111,10 @@ def _by_cgroup(node: Node, container: Container, allowed: Fact[CpuSet], platform
     if coverage.root_cpus(node).confined_to(platform.value):
         remedy = "The pods' root cgroup confines every pod. Widen its cpuset, and find what narrowed it."
         return replace(fault, remedy=remedy, evidence=evidence_of(allowed, *node.parsed.cgroups.roots, platform))
-    remedy = "Something other than kubelet wrote its cpuset. Restart kubelet, which rewrites it and stops no pod."
-    if node.cpu_manager_policy == "none":
-        remedy = "Something other than kubelet wrote its cpuset. Find what did, and recreate the pod."
-    return replace(fault, remedy=remedy, eviction_helps=True)
+    if cause := cause_above(node, container):
+        evidence = evidence_of(allowed, cause.parent, platform)
+        return replace(fault, message=f"{fault.message}, since {cause.text}", evidence=evidence, remedy=cause.remedy)
+    return replace(fault, remedy=remedy_for_rewritten(node), eviction_helps=True)
 
 
 def _by_masks(node: Node, container: Container, confined: list[ThreadMask], platform: Fact[CpuSet]) -> Fault:
