@@ -55,6 +55,7 @@ class Process(NamedTuple):
     unit: str | None = None  # the systemd service or scope that it belongs to
     is_kernel_thread: bool = False
     other_main_mask: str | None = None  # from the process's status file, where that differs from the main thread's
+    parent: int = 0  # 0: unknown
 
     @property
     def in_pod(self) -> bool:

@@ -75,9 +75,6 @@ class ContainerIndex:
             self._add_process(process, place)
 
     def _add_process(self, process: Process, place: Place | None) -> None:
-        # For a moment, runc is inside the container with the runtime's own mask, at each start and exec probe.
-        if process.name.startswith("runc:["):
-            return
         if place:
             self.processes.setdefault(place.container_id, []).append(process)
             if _KATA_PROCESS.match(process.name):

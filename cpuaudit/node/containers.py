@@ -21,6 +21,7 @@ from cpuaudit.node import moments
 from cpuaudit.node.container_index import ContainerIndex
 from cpuaudit.node.history import Record
 from cpuaudit.node.parsed import ParsedEvidence
+from cpuaudit.node.process_tree import without_idle_wrappers
 from cpuaudit.parsers import kubelet_log, workload
 from cpuaudit.parsers.kubelet_log import EventKind
 from cpuaudit.parsers.state import Entry
@@ -271,8 +272,9 @@ def _how_current(container: _Draft) -> tuple[int, bool]:
 
 
 def _masks_of(processes: list[Process]) -> tuple[ThreadMask, ...]:
+    """Count the working threads that have each mask."""
     threads: dict[str, ThreadMask] = {}
-    for process in sorted(processes, key=lambda process: process.pid):
+    for process in sorted(without_idle_wrappers(processes), key=lambda process: process.pid):
         for cpus, tids in process.masks.items():
             example, so_far = threads.get(cpus) or (process.mask(cpus, tids[0]), 0)
             threads[cpus] = ThreadMask(example, so_far + len(tids))

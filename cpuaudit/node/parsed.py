@@ -15,6 +15,7 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Fact, Gap, Item, value_of
 from cpuaudit.model.method import Method
 from cpuaudit.node.history import History
+from cpuaudit.node.process_tree import without_runtime_helpers
 from cpuaudit.parsers import (
     cgroups,
     container_table,
@@ -123,7 +124,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         service_affinity=parser.all(Kind.SERVICE_AFFINITY, platform.service_affinity),
         interrupts=parser.all(Kind.INTERRUPTS, lambda lists: interrupts.parse(lists, capture.of(Kind.INTERRUPT_NAMES)))
         or [],
-        processes=_parse_processes(parser, capture),
+        processes=without_runtime_helpers(_parse_processes(parser, capture)),
         records=list(filter(None, map(names.from_record, capture.of(Kind.RUNTIME)))),
         log_names=list(filter(None, map(names.from_log_path, capture.of(Kind.LOG_NAMES)))),
         listed=[row for item in capture.of(Kind.CONTAINER_TABLE) for row in container_table.parse(item)],

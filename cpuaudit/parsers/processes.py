@@ -1,9 +1,10 @@
 """Processes and their threads' masks, from /proc or from StarlingX's `ps-sched.sh`.
 
-A process from /proc is one item: its name, its cgroup, its unit if it has one, then each mask with its threads.
+A process from /proc is one item: its name, its cgroup, its parent and its unit, then each mask with its threads.
 
     kubelet
     /system.slice/kubelet.service
+    #parent 1
     #unit kubelet.service
     0-3 445 446 447
 """
@@ -24,7 +25,7 @@ RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")
 _PER_CPU_NAME = re.compile(r"kworker/.*|[\w-]+/\d*|sugov:\d+")  # the kernel cuts a name at 15 characters
-_UNIT_MARK, _KERNEL_MARK, _OTHER_MASK_MARK = "#unit ", "#kernel", "#also-seen-on "
+_PARENT_MARK, _UNIT_MARK, _KERNEL_MARK, _OTHER_MASK_MARK = "#parent ", "#unit ", "#kernel", "#also-seen-on "
 _SHIM_ID = re.compile(r"[0-9a-f]{64}|(?<=-id )[0-9a-f]{12,}|(?<=/)[0-9a-f]{12,}$")
 
 
@@ -63,13 +64,13 @@ def is_per_cpu_thread(name: str, masks: Collection[str]) -> bool:
 
 
 def summarize(
-    pid: int, name: str, cgroup: str, masks: Mapping[str, Sequence[int]], line: int, unit: str | None, is_kernel: bool
+    pid: int, name: str, cgroup: str, masks: Mapping[str, Sequence[int]], line: int, unit: str | None, parent: int
 ) -> Item:
-    """The item for one process. `line` is where this kernel's status files give the mask."""
-    lines = [name, cgroup]
+    """Make the item for one process. `line` is where this kernel's status files give the mask."""
+    lines = [name, cgroup, f"{_PARENT_MARK}{parent}"]
     if unit:
         lines.append(f"{_UNIT_MARK}{unit}")
-    if is_kernel:
+    if is_kernel_thread(pid, parent):
         lines.append(_KERNEL_MARK)
     lines += (f"{cpus} {' '.join(map(str, sorted(tids)))}" for cpus, tids in sorted(masks.items()))
     return Item(f"/proc/{pid}", "\n".join(lines), line)
@@ -102,6 +103,7 @@ def _parse_one(item: Item) -> Process:
         _marked(_UNIT_MARK, lines),
         _KERNEL_MARK in lines,
         _marked(_OTHER_MASK_MARK, lines),
+        int(_marked(_PARENT_MARK, lines) or 0),
     )
 
 
@@ -154,7 +156,7 @@ def parse_ps_sched(item: Item, trees: list[Item]) -> list[Process]:
         parents[int(pid)] = int(parent)
         if shim != "-":
             shims[int(pid)] = shim
-        process = Process(int(pid), name, "", {}, item.path, number, is_kernel_thread=is_kernel)
+        process = Process(int(pid), name, "", {}, item.path, number, is_kernel_thread=is_kernel, parent=int(parent))
         found.setdefault(int(pid), process).masks.setdefault(cpus, []).append(int(tid))
 
     def shim_of(pid: int) -> str | None:

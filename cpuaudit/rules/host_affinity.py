@@ -100,8 +100,6 @@ def host_off_platform(node: Node) -> Iterator[Fault]:
 def _is_a_service(process: Process) -> bool:
     if process.is_kernel_thread or _MEANT_FOR_OTHER_CPUS.match(process.name) or "machine" in process.cgroup:
         return False
-    if process.name.startswith(("runc", "crun")):  # it is on its way into a container
-        return False
     return (
         process.pid == 1
         or process.unit is None

@@ -115,7 +115,7 @@ class ProcessTable:
         if not masks or (is_kernel and processes.is_per_cpu_thread(process.name, masks)):
             return None
         item = processes.summarize(
-            pid, process.name, self._cgroup_of(process), masks, process.mask_line, process.unit, is_kernel
+            pid, process.name, self._cgroup_of(process), masks, process.mask_line, process.unit, process.parent
         )
         if main_mask and pid not in masks.get(main_mask, ()):
             return processes.with_other_main_mask(item, main_mask)

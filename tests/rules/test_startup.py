@@ -5,7 +5,8 @@ import gzip
 import pytest
 
 from tests.support.command import cpuaudit
-from tests.support.hosts import SECRET, STATE, Container, Host, process, state_file
+from tests.support.hosts import SECRET, STATE, Container, Host, state_file
+from tests.support.kernel import service
 
 CONFIG = "var/lib/kubelet/config.yaml"
 STATIC = "kind: KubeletConfiguration\ncpuManagerPolicy: static\n"
@@ -134,7 +135,7 @@ def test_a_runtime_that_runs_containers_without_a_kubelet(judge):
     def running(*names):
         files = {}
         for pid, name in enumerate(names, 500):
-            files.update(process(pid, name, "/system.slice/containerd.service", ["0-1"]))
+            files.update(service(pid, name, "0-1"))
         return stock(files=files)
 
     assert refusals(judge(running("containerd", "containerd-shim"))) == [

@@ -36,20 +36,6 @@ def state_file(pool, entries, policy="static"):
     return json.dumps({**document, "checksum": checksum}, separators=(",", ":"))
 
 
-def process(pid, name, cgroup, masks, parent=1, cgroup_version=2):
-    """The files under /proc of a process that has a thread for each mask."""
-
-    def status(mask):
-        return f"Name:\t{name[:15]}\nPPid:\t{parent}\nCpus_allowed_list:\t{mask}\n"
-
-    return {
-        f"proc/{pid}/cgroup": f"5:cpuset:{cgroup}\n0::/\n" if cgroup_version == 1 else f"0::{cgroup}\n",
-        f"proc/{pid}/cmdline": f"{name}\0--password={SECRET}\0",
-        f"proc/{pid}/status": status(masks[0]),
-        **{f"proc/{pid}/task/{tid}/status": status(mask) for tid, mask in enumerate(masks, pid)},
-    }
-
-
 @dataclass
 class Container:
     pod: str  # namespace/name
@@ -255,7 +241,15 @@ class Host:
         return files
 
     def _process(self, pid, name, cgroup, masks):
-        return process(pid, name, cgroup, masks, int(pid != 1), self.cgroup_version)
+        def status(mask):
+            return f"Name:\t{name[:15]}\nPPid:\t{int(pid != 1)}\nCpus_allowed_list:\t{mask}\n"
+
+        return {
+            f"proc/{pid}/cgroup": f"5:cpuset:{cgroup}\n0::/\n" if self.cgroup_version == 1 else f"0::{cgroup}\n",
+            f"proc/{pid}/cmdline": f"{name}\0--password={SECRET}\0",
+            f"proc/{pid}/status": status(masks[0]),
+            **{f"proc/{pid}/task/{tid}/status": status(mask) for tid, mask in enumerate(masks, pid)},
+        }
 
     def _record(self, container, container_id, name, pid):
         pod = (container.pod_name, container.namespace, container.uid)

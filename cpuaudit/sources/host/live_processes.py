@@ -27,6 +27,7 @@ class _Known:
     name: str
     cgroup: str
     unit: str | None
+    parent: int
     is_kernel_thread: bool
     settled: bool = field(default=False, compare=False)  # seen alike twice: a new process still changes these
     tids: list[int] = field(default_factory=list, compare=False)  # as last listed
@@ -84,7 +85,7 @@ class LiveProcesses:
             known.masks, known.item = masks, None
             if masks and not (known.is_kernel_thread and processes.is_per_cpu_thread(known.name, masks)):
                 known.item = processes.summarize(
-                    pid, known.name, known.cgroup, masks, self._mask_line, known.unit, known.is_kernel_thread
+                    pid, known.name, known.cgroup, masks, self._mask_line, known.unit, known.parent
                 )
         return known.item
 
@@ -95,9 +96,9 @@ class LiveProcesses:
         if not stat:
             raise ProcessLookupError
         cgroups = self._folder.read_small(f"/proc/{pid}/cgroup")
-        is_kernel_thread = processes.is_kernel_thread(pid, int(stat[2]))
+        name, parent = stat[1].replace("\n", "\\n"), int(stat[2])
         cgroup = processes.outside_namespace(processes.cpuset_cgroup(cgroups), self._init_cgroup)
-        now = _Known(stat[1].replace("\n", "\\n"), cgroup, processes.unit_in(cgroups), is_kernel_thread)
+        now = _Known(name, cgroup, processes.unit_in(cgroups), parent, processes.is_kernel_thread(pid, parent))
         now.settled = now == before
         return now
 
