@@ -22,6 +22,7 @@ from cpuaudit.parsers.kube import Cluster
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
+from cpuaudit.text import listing
 
 
 def build_node(
@@ -72,7 +73,7 @@ def build_node(
         isolated=isolated,
         index=index,
         gaps=(*parsed.gaps, *kubelet.gaps, *api.gaps, *platform.gaps),
-        notes=(*capture.notes, *platform.notes, *_logged_pool(parsed)),
+        notes=(*capture.notes, *platform.notes, *_logged_pool(parsed), *_leftover_tasks(index)),
         earlier=replace(earlier, earlier=None) if earlier else None,  # or each sample would keep all before it alive
     )
     containers = build_containers(parsed, index, api.pods, api.node_name or name, value_of(platform.cpus))
@@ -125,6 +126,13 @@ def _logged_pool(parsed: ParsedEvidence) -> list[str]:
     """A note on the pool, if only the log has it. No rule goes by that, since later lines may be missing."""
     logged = None if _shared_pool(parsed) else parsed.history.cpus(EventKind.POOL)
     return [f"the log last set the shared pool to {logged.value}"] if logged else []
+
+
+def _leftover_tasks(index: ContainerIndex) -> list[str]:
+    tasks = (index.by_id[container_id] for container_id in index.leftover_tasks)
+    names = sorted(f"{each.namespace}/{each.pod}" if each.pod else (each.id or "")[:13] for each in tasks)
+    pods = listing(dict.fromkeys(names))
+    return [f"containerd has task folders with no cgroup or process, which are not judged: {pods}"] if pods else []
 
 
 def _shared_pool(parsed: ParsedEvidence) -> Fact[CpuSet] | None:

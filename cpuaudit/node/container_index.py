@@ -20,59 +20,59 @@ class ContainerIndex:
 
     def __init__(self, parsed: ParsedEvidence, pods: list[Pod]) -> None:
         self._parsed = parsed
-        leaves, table = parsed.cgroups.leaves, parsed.table
-        places = [(process, place_of(process.cgroup)) for process in parsed.processes]
-        self.places = {place.container_id: place for _, place in places if place}
-        self.places.update((container_id, leaf.place) for container_id, leaf in leaves.items())
-        is_excerpt = parsed.capture.is_excerpt
+        leaves, table, is_excerpt = parsed.cgroups.leaves, parsed.table, parsed.capture.is_excerpt
         self.has_cgroups = bool(leaves) and not is_excerpt  # of all the containers
         self.complete = self.has_cgroups or bool(parsed.listed and not is_excerpt) or bool(table and table.whole)
+        self.places = _places(parsed)
 
-        from_api = [
-            ContainerIdentity(c.id, pod.uid, pod.namespace, pod.name, c.name) for pod in pods for c in pod.containers
-        ]
-        identities = [  # the most trusted first
-            *(ContainerIdentity(place.container_id, place.pod_uid) for place in self.places.values()),
-            *parsed.records,
-            *(identity for identity, _ in parsed.listed),
-            *_named_by_sandbox(parsed),
-            *(row.identity for row in (table.rows if table else ())),
-            *parsed.log_names,
-            *from_api,
-            *parsed.listed_pods,
-            *(record.identity for record in parsed.history.records.values()),
-            *(ContainerIdentity(entry.container_id) for entry in parsed.entries),
-        ]
+        identities = _identities(parsed, pods, self.places.values())
         self._full_ids = _full_ids(identity.id for identity in identities if identity.id)
-        self.by_id: dict[str, ContainerIdentity] = {}
-        for identity in identities:
-            if identity.id:
-                full_id = self._full_ids[identity.id]
-                known = self.by_id.get(full_id)
-                self.by_id[full_id] = merged(known, identity) if known else identity._replace(id=full_id)
-
-        self.pod_names = {w.pod_uid: (w.namespace, w.pod) for w in reversed(identities) if w.pod_uid and w.pod}
-        namespaces: dict[str | None, set[str]] = {}
-        for identity in identities:
-            if identity.namespace:
-                namespaces.setdefault(identity.pod, set()).add(identity.namespace)
-        self._namespace_of = {pod: min(names) for pod, names in namespaces.items() if pod and len(names) == 1}
+        self.pod_names = _pod_names(identities)
+        self._namespace_of = _unambiguous_namespaces(identities)
         self._pod_uids = self._uids_by_name(pods)
-        self.by_id = {container_id: self.with_pod(identity) for container_id, identity in self.by_id.items()}
+        self.by_id = self._merged_by_id(identities)
+        self.listed_as_running = {self.full_id(each.id) for each, _ in parsed.listed if each.state == "running"}
 
-        running = [(identity, sandbox) for identity, sandbox in parsed.listed if identity.state == "running"]
-        self.listed_as_running = {self.full_id(identity.id) for identity, _ in running}
-        # An old shim serves one container, and a newer one a pod.
-        self._served_by: dict[str, list[str]] = {}
-        for identity, sandbox in running:
-            for served in filter(None, (sandbox, identity.id)):
-                self._served_by.setdefault(served[:_SHORT_ID], []).append(self.full_id(identity.id))
-
+        self._served_by = self._containers_by_shim()
         self.processes: dict[str, list[Process]] = {}  # by container ID
         self._behind_pods_shim: dict[str, list[Process]] = {}  # the same, where the shim serves several
         self._virtual_machines: dict[str, list[Process]] = {}  # Kata's, by pod UID
-        for process, place in places:
-            self._add_process(process, place)
+        for process in parsed.processes:
+            self._add_process(process, place_of(process.cgroup))
+        self.leftover_tasks = self._leftover_tasks(pods)
+
+    def _merged_by_id(self, identities: list[ContainerIdentity]) -> dict[str, ContainerIdentity]:
+        found: dict[str, ContainerIdentity] = {}
+        for identity in identities:
+            if identity.id:
+                full_id = self._full_ids[identity.id]
+                known = found.get(full_id)
+                found[full_id] = merged(known, identity) if known else identity._replace(id=full_id)
+        return {container_id: self.with_pod(identity) for container_id, identity in found.items()}
+
+    def _containers_by_shim(self) -> dict[str, list[str]]:
+        """Map the ID on each shim's command line to its containers. An old shim serves one, and a newer one a pod."""
+        found: dict[str, list[str]] = {}
+        for identity, sandbox in self._parsed.listed:
+            if identity.state == "running":
+                for served in filter(None, (sandbox, identity.id)):
+                    found.setdefault(served[:_SHORT_ID], []).append(self.full_id(identity.id))
+        return found
+
+    def _leftover_tasks(self, pods: list[Pod]) -> set[str]:
+        """Find the task folders that containerd left behind: their pod has no cgroup, or a successor has one."""
+        if not self.has_cgroups:
+            return set()
+        by_api = {spec.id for pod in pods for spec in pod.containers if spec.state == "running"}
+        placed = {(place.pod_uid, self.by_id[each].name) for each, place in self.places.items()}
+        live_pods = {uid for uid, _ in placed}
+        tasks = (self.by_id[self.full_id(each.id)] for each in self._parsed.records if each.state == "running")
+        return {
+            task.id
+            for task in tasks
+            if task.id and task.id not in self.places and task.id not in by_api
+            if task.pod_uid not in live_pods or (task.name and (task.pod_uid, task.name) in placed)
+        }
 
     def _add_process(self, process: Process, place: Place | None) -> None:
         if place:
@@ -118,26 +118,31 @@ class ContainerIndex:
         return "exited" if self.complete and said == "unknown" else said
 
     def sandboxes(self) -> set[str]:
-        """Pause containers. Without the runtime's word, one is the only nameless member of a well-known pod."""
+        """Find the pause containers: by the runtime's records, by their process, or else by elimination."""
         found = {container_id for container_id, identity in self.by_id.items() if identity.sandbox}
-        nameless: dict[str | None, list[str]] = {}
-        accounted = {(identity.pod_uid, identity.name) for identity in self.by_id.values()}
+        unnamed: dict[str | None, list[str]] = {}  # by pod UID
         for container_id in self.places:
             identity = self.by_id[container_id]
             if not identity.name and not identity.sandbox:
                 if {process.name for process in self.processes.get(container_id, ())} in ({"pause"}, {"pod"}):
                     found.add(container_id)
-                nameless.setdefault(identity.pod_uid, []).append(container_id)
+                unnamed.setdefault(identity.pod_uid, []).append(container_id)
         if self._parsed.capture.pasted:
-            found.update(filter(None, map(self._on_every_cpu, nameless.values())))
-        settled = {self.by_id[container_id].pod_uid for container_id in found}
-        folders = self._parsed.log_names
-        settled.update(w.pod_uid for w in folders if w.pod_uid and w.name and (w.pod_uid, w.name) not in accounted)
-        named = {uid for uid, name in accounted if name} | {identity.pod_uid for identity in folders}
-        return found | {ids[0] for uid, ids in nameless.items() if len(ids) == 1 and uid in named - settled}
+            found.update(filter(None, map(self._on_every_cpu, unnamed.values())))
+        lacking_one = self._pods_with_every_name_placed() - {self.by_id[each].pod_uid for each in found}
+        return found | {ids[0] for uid, ids in unnamed.items() if len(ids) == 1 and uid in lacking_one}
+
+    def _pods_with_every_name_placed(self) -> set[str | None]:
+        """Return the known pods in which each container name has its ID. An unnamed one there is the pause."""
+        with_id = {(identity.pod_uid, identity.name) for identity in self.by_id.values()}
+        logs = self._parsed.log_names
+        known = {uid for uid, name in with_id if name} | {each.pod_uid for each in logs}
+        return known - {
+            log.pod_uid for log in logs if log.pod_uid and log.name and (log.pod_uid, log.name) not in with_id
+        }
 
     def _on_every_cpu(self, container_ids: list[str]) -> str | None:
-        """The first of a pod's containers that may use every CPU that kubelet knows, as a pause container may."""
+        """Find a container that may use exclusive CPUs as well as the shared pool, as only a pause container may."""
         state, leaves = self._parsed.state, self._parsed.cgroups.leaves
         if state is None or not state.entries:
             return None
@@ -154,8 +159,45 @@ class ContainerIndex:
         return {self.pod_names[uid]: uid for uid in ranked}
 
 
+def _places(parsed: ParsedEvidence) -> dict[str, Place]:
+    """Return the containers that have a cgroup or a process, by ID."""
+    of_processes = filter(None, (place_of(process.cgroup) for process in parsed.processes))
+    of_cgroups = (leaf.place for leaf in parsed.cgroups.leaves.values())
+    return {place.container_id: place for place in (*of_processes, *of_cgroups)}
+
+
+def _identities(parsed: ParsedEvidence, pods: list[Pod], places: Iterable[Place]) -> list[ContainerIdentity]:
+    """List what each source says of each container, the most trusted source first."""
+    return [
+        *(ContainerIdentity(place.container_id, place.pod_uid) for place in places),
+        *parsed.records,
+        *(identity for identity, _ in parsed.listed),
+        *_named_by_sandbox(parsed),
+        *(row.identity for row in (parsed.table.rows if parsed.table else ())),
+        *parsed.log_names,
+        *(ContainerIdentity(c.id, pod.uid, pod.namespace, pod.name, c.name) for pod in pods for c in pod.containers),
+        *parsed.listed_pods,
+        *(record.identity for record in parsed.history.records.values()),
+        *(ContainerIdentity(entry.container_id) for entry in parsed.entries),
+    ]
+
+
+def _pod_names(identities: list[ContainerIdentity]) -> dict[str, tuple[str | None, str]]:
+    """Return each pod's namespace and name, by its UID."""
+    return {each.pod_uid: (each.namespace, each.pod) for each in reversed(identities) if each.pod_uid and each.pod}
+
+
+def _unambiguous_namespaces(identities: list[ContainerIdentity]) -> dict[str, str]:
+    """Return the namespace of each pod name that only one namespace has."""
+    namespaces: dict[str, set[str]] = {}
+    for identity in identities:
+        if identity.pod and identity.namespace:
+            namespaces.setdefault(identity.pod, set()).add(identity.namespace)
+    return {pod: min(names) for pod, names in namespaces.items() if len(names) == 1}
+
+
 def _named_by_sandbox(parsed: ParsedEvidence) -> Iterator[ContainerIdentity]:
-    """An old `crictl ps` has only the ID of each container's pod, which `crictl pods` names."""
+    """Name the pods of an old `crictl ps`, which has only their IDs, from `crictl pods`."""
     pods = {pod.id[:_SHORT_ID]: pod for pod in parsed.listed_pods if pod.id}
     for identity, sandbox in parsed.listed:
         if pod := pods.get((sandbox or "")[:_SHORT_ID]):

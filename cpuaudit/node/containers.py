@@ -101,8 +101,9 @@ class _Builder:
         return listed
 
     def _belongs(self, container: _Draft) -> bool:
-        """Whether a container is worth listing: it runs, may run, or holds an entry."""
-        unplaced = container.state == "unknown" and self._index.has_cgroups
+        """Return whether a container is worth listing: it runs, may run, or holds an entry."""
+        index = self._index
+        unplaced = container.state == "unknown" and index.has_cgroups and container.id not in index.leftover_tasks
         return bool(container.assigned or container.logged) or container.state == "running" or unplaced
 
     def _named(self, identity: ContainerIdentity, state: State) -> _Draft:

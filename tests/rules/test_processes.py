@@ -61,3 +61,22 @@ def test_a_child_of_runc_is_no_service_of_the_host(judge, parent, name, is_a_str
     child = process(601, name, "0-15", unit="containerd.service", parent=600)
     report = judge(Host([WEB], files=merged(service(600, parent, "0-1"), child)))
     assert [each.rule for each in report.findings] == (["host-off-platform"] if is_a_stray else [])
+
+
+def with_task_folder_of(gone, *containers):
+    records = {path: text for path, text in Host([gone]).contents().items() if path.startswith("run/")}
+    return Host(list(containers), files=records)
+
+
+def test_a_task_folder_that_containerd_left_behind_is_no_container(judge):
+    report = judge(with_task_folder_of(Container("batch/job-5"), WEB))
+    (host,) = report.hosts
+    assert (report.exit_code, [each.pod for each in host.containers]) == (0, ["web-0"])
+    assert "containerd has task folders with no cgroup or process, which are not judged: batch/job-5" in host.notes
+
+
+def test_a_container_that_the_api_calls_running_is_no_leftover(judge):
+    job = Container("batch/job-5")
+    report = judge(with_task_folder_of(job, WEB), objects=Host([WEB, job]).objects()["items"])
+    assert report.exit_code == 3
+    assert "no cpuset was read for batch/job-5/main" in report.hosts[0].gaps
