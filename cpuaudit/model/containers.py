@@ -18,6 +18,14 @@ PLATFORM_LABEL = "app.starlingx.io/component"
 ISOLATED_RESOURCE = "windriver.com/isolcpus"
 
 
+class CrioRequest(Enum):
+    """What a pod can ask of CRI-O by an annotation. The values are in saved captures."""
+
+    SHARED_CPUS = "cpu-shared.crio.io"
+    NO_INTERRUPTS = "irq-load-balancing.crio.io"
+    INTERRUPTS_ON_FIRST_CORE = "housekeeping.irq-load-balancing.crio.io"
+
+
 class Workload(NamedTuple):
     """A pod's owner, such as a Deployment."""
 
@@ -39,7 +47,7 @@ class ContainerIdentity(NamedTuple):
     pid: int | None = None
     managed: bool = False  # OpenShift places the pod itself
     shares: int | None = None
-    crio_requests: frozenset[str] = frozenset()  # the keys of its annotations for CRI-O
+    crio_requests: frozenset[str] = frozenset()  # what its annotations ask of CRI-O
 
 
 class Process(NamedTuple):
@@ -88,7 +96,8 @@ class ContainerSpec:
     not_guaranteed: str | None  # why this container keeps its pod out of the Guaranteed class
     id: str | None
     state: State
-    resized_millicores: int
+    resized_millicores: int  # what the scheduler counts during a resize
+    is_resizable: bool  # its status says what it was allocated, as it does where pods can be resized in place
 
 
 @dataclass(frozen=True)
@@ -138,6 +147,8 @@ class Interrupt(NamedTuple):
     number: int
     device: str | None
     cpus: Fact[CpuSet]
+    allowed: CpuSet | None
+    is_effective: bool  # False: the kernel has no effective list, so `cpus` is only where it may go
 
     def __str__(self) -> str:
         return f"interrupt {self.number} ({self.device})" if self.device else f"interrupt {self.number}"
@@ -194,9 +205,9 @@ class Container(NamedTuple):
             namespace_labels=namespace_labels,
         )
 
-    def asked_crio_for(self, annotation: str) -> bool:
-        """Whether an annotation such as `cpu-shared.crio.io` applies to this container."""
-        return bool({annotation, f"{annotation}/{self.name}"} & self.crio_requests)
+    def asked_crio_for(self, request: CrioRequest) -> bool:
+        """Return whether an annotation for this container, or for its whole pod, makes a request of CRI-O."""
+        return bool({request.value, f"{request.value}/{self.name}"} & self.crio_requests)
 
     @property
     def pod_key(self) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from cpuaudit.distributions.interface import PlatformPods
-from cpuaudit.model.containers import Container, Pool
+from cpuaudit.model.containers import Container, CrioRequest, Pool
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.node.node import Node
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
@@ -14,7 +14,7 @@ def classify(node: Node, container: Container) -> Container:
     container = container._replace(namespace_labels=node.api.namespace_labels.get(container.namespace or ""))
     entry, cgroup = container.assigned, container.cgroup
     pool = _pool_of_entry(node, container, entry.value) if entry else _pool_without_entry(node, container)
-    if entry and cgroup and container.asked_crio_for("cpu-shared.crio.io"):
+    if entry and cgroup and container.asked_crio_for(CrioRequest.SHARED_CPUS):
         # Under cgroup v1 no child cgroup sets the two kinds of CPU apart.
         container = container._replace(crio_shared=container.crio_shared | cgroup.value - entry.value)
     if container.namespace is None:

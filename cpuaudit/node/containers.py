@@ -134,6 +134,8 @@ class _Builder:
             container.state = spec.state if spec.id == container_id else "exited"
         if place := self._index.places.get(container_id):
             container.qos = container.qos or place.qos
+            if not place.is_crio:
+                container.crio_requests = frozenset()  # no other runtime reads those annotations
         if container.state == "running":
             leaf = self._parsed.cgroups.leaves.get(container_id)
             if leaf:

@@ -56,6 +56,7 @@ class ParsedEvidence:
     cgroups: cgroups.Cgroups
     cpu_stats: dict[str, CpuStats]  # by container ID or pod UID
     cpu_times: dict[int, counters.CpuTimes]  # by CPU, since boot
+    uptime: Fact[int] | None  # in seconds
     quotas: dict[str, Fact[bool]]  # by container ID or pod UID
     memory_nodes: dict[str, Fact[CpuSet]]  # by container ID
     service_affinity: Fact[CpuSet] | None
@@ -119,6 +120,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         cgroups=parser.all(Kind.CGROUPS, cgroups.parse) or cgroups.Cgroups(),
         cpu_stats=cpu_stats.parse(capture.of(Kind.CPU_STATS)),
         cpu_times=counters.cpu_times(capture.of(Kind.CPU_TIMES)),
+        uptime=parser.one(Kind.UPTIME, counters.uptime),
         quotas=cpu_stats.quotas(capture.of(Kind.CPU_QUOTA)),
         memory_nodes=parser.all(Kind.MEMORY_NODES, cpu_stats.memory_nodes) or {},
         service_affinity=parser.all(Kind.SERVICE_AFFINITY, platform.service_affinity),

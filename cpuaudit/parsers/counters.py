@@ -10,7 +10,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from cpuaudit.model.facts import Item
+from cpuaudit.errors import ParseError
+from cpuaudit.model.facts import Evidence, Fact, Item
 
 _TICKS_A_SECOND = 100  # USER_HZ, on every architecture that Kubernetes runs on
 _PS_TIME = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")
@@ -49,6 +50,23 @@ def cpu_times(items: list[Item]) -> dict[int, CpuTimes]:
             busy = user + nice + system + irq + softirq
             found[int(cpu)] = CpuTimes(busy, busy + idle + iowait + steal, irq + softirq)
     return found
+
+
+def redact_uptime(text: str) -> str:
+    """Turn what the `uptime` command prints into seconds, as /proc/uptime has them."""
+    match = re.search(r"\bup +(?:(\d+) days?, +)?(?:(\d+):(\d\d)|(\d+) min)", text)
+    if not match:
+        return ""
+    days, hours, minutes, only_minutes = (int(part or 0) for part in match.groups())
+    return str(((days * 24 + hours) * 60 + minutes + only_minutes) * 60)
+
+
+def uptime(item: Item) -> Fact[int]:
+    """Return the seconds since the host booted."""
+    seconds = re.match(r"\d{1,10}", item.text)
+    if not seconds:
+        raise ParseError("it does not start with a number of seconds")
+    return Fact(int(seconds[0]), Evidence(item.path, item.line, item.text))
 
 
 def tasks(items: list[Item]) -> dict[int, Task]:

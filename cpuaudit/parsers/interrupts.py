@@ -11,12 +11,15 @@ import re
 from typing import NamedTuple
 
 from cpuaudit.model.containers import Interrupt
+from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Item
 from cpuaudit.parsers.topology import cpu_list
 
 _OWN_FILES = re.compile(r"(?:smp|effective)_affinity(?:_list)?|affinity_hint|node|spurious")
-# The kernel spreads these queues over all CPUs, and each fires only for the I/O that its own CPU submits.
+# The queues of these drivers are known to be managed. Others' are told by how they are spread.
 _MANAGED = re.compile(r"nvme\d+q[1-9]\d*|virtio\d+-req(?:uest|\.\d+)|mpt3sas\d+-msix\d+|megasas.*|mpi3mr\d+-msix\d+")
+# Drivers of NICs and accelerators spread their queues too, but only by a hint, so these can and should be moved.
+_MOVABLE = re.compile(r"(?i)[tr]x|eth|en[opsx]|mlx|comp|input|output|-fp-|vfio|uio|qat|queue")
 
 
 class InterruptCount(NamedTuple):
@@ -27,24 +30,40 @@ class InterruptCount(NamedTuple):
 
 
 def parse(lists: list[Item], names: list[Item]) -> list[Interrupt]:
-    """The interrupts in use, each with its effective list if the kernel has one, or else its allowed list."""
+    """Return the interrupts in use, each with its effective list if the kernel has one, or else its allowed list."""
     devices: dict[str, list[str]] = {}
     for item in names:
         folder, _, name = item.path.rpartition("/")
         if not _OWN_FILES.fullmatch(name):
             devices.setdefault(folder, []).append(name)
-    by_folder = {item.path.rpartition("/")[0]: item for item in sorted(lists, reverse=True)}
-    found = [
-        Interrupt(int(folder.rpartition("/")[2]), ", ".join(devices.get(folder, ())) or None, cpu_list(item))
-        for folder, item in by_folder.items()
-        if folder.rpartition("/")[2].isdecimal() and (folder in devices or not devices)  # one with no handler is unused
-    ]
+    by_path = {item.path: item for item in lists}
+    found = []
+    for folder in {item.path.rpartition("/")[0] for item in lists}:
+        number = folder.rpartition("/")[2]
+        is_in_use = folder in devices or not devices  # one with no handler is unused
+        if number.isdecimal() and is_in_use:
+            effective, allowed = (by_path.get(f"{folder}/{name}_affinity_list") for name in ("effective", "smp"))
+            cpus = [cpu_list(item) for item in (effective, allowed) if item]
+            device = ", ".join(devices.get(folder, ())) or None
+            found.append(Interrupt(int(number), device, cpus[0], cpus[-1].value if allowed else None, bool(effective)))
     return sorted(found, key=lambda interrupt: interrupt.number)
 
 
-def is_managed(interrupt: Interrupt) -> bool:
-    """Whether the kernel places an interrupt itself, and nobody can move it. Only the device's name shows that."""
-    return bool(_MANAGED.fullmatch(interrupt.device or ""))
+def managed(interrupts: list[Interrupt], online: CpuSet | None) -> set[int]:
+    """Return the interrupts that the kernel places itself. Each fires only for I/O that its own CPUs submit.
+
+    /proc does not mark them. The kernel divides all the CPUs among a device's queues, isolated CPUs too, which
+    neither irqbalance nor an administrator would do.
+    """
+    found = {each.number for each in interrupts if _MANAGED.fullmatch(each.device or "")}
+    queues: dict[str, dict[int, CpuSet]] = {}  # by the device's name without its queue's number
+    for each in interrupts:
+        if each.device and each.allowed and online and online - each.allowed and not _MOVABLE.search(each.device):
+            queues.setdefault(re.sub(r"\d+(?=\D*$)", "", each.device), {})[each.number] = each.allowed
+    for allowed in queues.values():
+        if online and online <= CpuSet.union(allowed.values()):
+            found.update(allowed)
+    return found
 
 
 def redact_counts(text: str) -> str:

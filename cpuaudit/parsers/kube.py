@@ -12,10 +12,10 @@ from cpuaudit.parsers import workload
 from cpuaudit.parsers.kube_objects import CONFIG_HASH, FORCE_EVICT, HELM_LABELS, MANAGED, WORKLOAD_KINDS, Json
 from cpuaudit.parsers.quantity import milli
 
-_ALIGNMENT_REFUSALS = ("TopologyAffinityError", "SMTAlignmentError")
+_CPU_REFUSALS = ("TopologyAffinityError", "SMTAlignmentError", "EmptyPodSharedPoolError")
 _REFUSALS = (
     "UnexpectedAdmissionError",
-    *_ALIGNMENT_REFUSALS,
+    *_CPU_REFUSALS,
     "OutOfcpu",
     f"OutOf{ISOLATED_RESOURCE}",
 )
@@ -118,30 +118,24 @@ def _amount(amounts: Json, resource: str) -> int:
 
 def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
     annotations, labels = meta.get("annotations", {}), meta.get("labels", {})
-    owners = sorted(meta.get("ownerReferences", ()), key=lambda owner: not owner.get("controller"))
     mirror_of = annotations.get("kubernetes.io/config.mirror") or annotations.get(CONFIG_HASH)
-    owner = owners[0] if owners else {}
-    if mirror_of:
-        owner = {"kind": "Node"}
-    statuses = {s["name"]: s for s in status.get("containerStatuses", []) + status.get("initContainerStatuses", [])}
+    owners = sorted(meta.get("ownerReferences", ()), key=lambda owner: not owner.get("controller"))
+    owner = {"kind": "Node"} if mirror_of else next(iter(owners), {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
     resizing = conditions.get("PodResizePending", {}).get("reason") or status.get("resize")  # the latter up to 1.32
-    containers = tuple(
-        _container(container, key, statuses.get(container["name"], {}), resizing == "Infeasible")
-        for key in ("initContainers", "containers")
-        for container in spec.get(key, ())
-    )
+    containers = _containers(spec, status, resizing)
     pod_level = spec.get("resources", {})
     phase, reason = status.get("phase", "Pending"), status.get("reason", "")
-    refused = phase == "Failed" and reason in _REFUSALS
+    refusal = reason if phase == "Failed" and reason in _REFUSALS else None
+    cpu_refusal = found.get("cpuRefusal") or (reason if reason in _CPU_REFUSALS else None)
     return Pod(
         uid=mirror_of or meta.get("uid"),
         namespace=meta["namespace"],
         name=meta["name"],
         node=spec.get("nodeName") or None,
         phase=phase,
-        refusal=reason if refused else None,
-        cpu_refusal=found.get("cpuRefusal") or (reason if reason in _ALIGNMENT_REFUSALS else None) if refused else None,
+        refusal=refusal,
+        cpu_refusal=refusal and cpu_refusal,
         qos=status.get("qosClass") or ("Burstable" if any(c.not_guaranteed for c in containers) else "Guaranteed"),
         workload=workload.from_owner(
             meta["name"],
@@ -163,7 +157,16 @@ def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
     )
 
 
-def _container(container: Json, key: str, status: Json, resize_is_infeasible: bool) -> ContainerSpec:
+def _containers(spec: Json, status: Json, resizing: str | None) -> tuple[ContainerSpec, ...]:
+    statuses = {s["name"]: s for s in status.get("containerStatuses", []) + status.get("initContainerStatuses", [])}
+    return tuple(
+        _container(container, key, statuses.get(container["name"], {}), resizing)
+        for key in ("initContainers", "containers")
+        for container in spec.get(key, ())
+    )
+
+
+def _container(container: Json, key: str, status: Json, resizing: str | None) -> ContainerSpec:
     limits = container.get("resources", {}).get("limits", {})
     requests = {**limits, **container.get("resources", {}).get("requests", {})}
     kind: Literal["app", "init", "sidecar"] = "app"
@@ -177,17 +180,19 @@ def _container(container: Json, key: str, status: Json, resize_is_infeasible: bo
     elif has_run:
         state = "exited"
     granted = [status.get("allocatedResources", {}), status.get("resources", {}).get("requests", {})]
-    sizes = granted if resize_is_infeasible else [requests, *granted]
+    sizes = granted if resizing == "Infeasible" else [requests, *granted]
+    allocated = _amount(granted[0], "cpu") or _amount(granted[1], "cpu")
     return ContainerSpec(
         name=container["name"],
         kind=kind,
         # Until a resize is granted, kubelet goes by what it allocated.
-        millicores=_amount(granted[0], "cpu") or _amount(requests, "cpu"),
+        millicores=allocated or _amount(requests, "cpu"),
         isolated=_amount(requests, ISOLATED_RESOURCE) // 1000,
         not_guaranteed=_not_guaranteed(requests, limits),
         id=status.get("containerID", "").rpartition("/")[2] or None,
         state=state,
         resized_millicores=max(_amount(amounts, "cpu") for amounts in sizes),
+        is_resizable=bool(allocated),
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from cpuaudit.errors import ParseError
 from cpuaudit.model.containers import ISOLATED_RESOURCE, PLATFORM_LABEL
-from cpuaudit.parsers.names import CRIO_REQUEST
+from cpuaudit.parsers.names import crio_requests_in
 
 Json = dict[str, Any]
 
@@ -22,6 +22,7 @@ WORKLOAD_KINDS = ("Deployment", "DaemonSet", "StatefulSet", "CronJob", "Job")
 _CPU_REFUSAL = re.compile(
     r"SMT Alignment Error: [\w\s=,:]+|Resources cannot be allocated with Topology locality"
     r"|not enough cpus available to satisfy request[\w\s:=,]*?(?=, which|$)"
+    r"|sum of exclusive container \w+ requests[\w ,]+"
 )
 
 
@@ -127,7 +128,9 @@ def _derived_keys(member: Json) -> Json:
     metadata = member.get("metadata")
     annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
     pairs = annotations.items() if isinstance(annotations, dict) else ()
-    requests = member.get("crio") or [key for key, value in pairs if CRIO_REQUEST.fullmatch(f'"{key}":"{value}"')]
+    requests = member.get("crio") or crio_requests_in(
+        json.dumps({str(key): str(value) for key, value in pairs if ".crio.io" in str(key)})
+    )
     status = member.get("status")
     refusal = (
         _CPU_REFUSAL.search(str(status.get("message") or member.get("cpuRefusal")))

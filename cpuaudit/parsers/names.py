@@ -27,13 +27,16 @@ _FIELD_OF_KEY = {
     "pod.namespace": "namespace",
     "pod.uid": "pod_uid",
 }
-# The annotations with which a pod asks CRI-O for shared CPUs, or for no interrupts on its own.
-CRIO_REQUEST = re.compile('"((cpu-shared|irq-load-balancing)[.]crio[.]io[/a-z0-9-]*)": *"(enable|disable|true)"')
+# The annotations that CRI-O acts on, each with the values that it reads.
+_CRIO_REQUEST = (
+    '"(cpu-shared[.]crio[.]io[/a-z0-9-]*)": *"enable"'
+    '|"(irq-load-balancing[.]crio[.]io[/a-z0-9-]*)": *"(disable|true|housekeeping)"'
+)
 # Valid for grep -E too. A runtime's record holds the container's environment, so only these are kept.
 RECORD_KEYS = (
     f'"io[.]kubernetes[.]({"|".join(_FIELD_OF_KEY)})": *"[^"]*"'
     '|"target[.]workload[.]openshift[.]io/management"|"(Pid|shares)": *[0-9]+|^[0-9]+$'
-    f"|{CRIO_REQUEST.pattern}"
+    f"|{_CRIO_REQUEST}"
 )
 _CONTAINER_ID = re.compile(r"/([0-9a-f]{64})/")
 _POD_FOLDER = re.compile(r"/pods/([^_/]+)_([^_/]+)_([^_/]+)(?:/([^/]+))?$")
@@ -62,8 +65,16 @@ def from_record(item: Item) -> ContainerIdentity | None:
         pid=int(pid[1]) if pid else None,
         managed="target.workload.openshift.io" in item.text,
         shares=int(shares[1]) if shares else None,
-        crio_requests=frozenset(match[1] for match in CRIO_REQUEST.finditer(item.text)),
+        crio_requests=frozenset(crio_requests_in(item.text)),
     )
+
+
+def crio_requests_in(annotations: str) -> list[str]:
+    """Return what a pod's annotations, as JSON, ask of CRI-O. A request for one container ends in `/NAME`."""
+    return [
+        f"housekeeping.{for_interrupts}" if value == "housekeeping" else for_cpus or for_interrupts
+        for for_cpus, for_interrupts, value in re.findall(_CRIO_REQUEST, annotations)
+    ]
 
 
 @lru_cache(maxsize=REMEMBERED)

@@ -13,6 +13,11 @@ from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import SHOW_STATE, rule
 from cpuaudit.text import count
 
+_LEAVE_SOME_TO_SHARE = (
+    "Raise the pod-level request above the sum of its exclusive containers' requests, so that its other containers "
+    "have something to share. Then delete the failed pod."
+)
+
 
 def _why_nothing_is_owed(node: Node) -> str | None:
     return None if node.policy.pinned_workloads else inputs.STATIC_POLICY.why_missing(node)
@@ -30,7 +35,8 @@ def _why_requests_are_unknown(node: Node) -> str | None:
     severity="error",
     title="Containers that should be pinned have no CPUs of their own",
     meaning="Under the static policy, a running container qualifies for exclusive or isolated CPUs, by that kubelet's "
-    "own rules, and has none. Or a pod of one of the policy file's pinned_workloads has none.",
+    "own rules, and has none. Or a pod of one of the policy file's pinned_workloads has none. Or a container was "
+    "resized in place, and its entry no longer fits; that is a warning if the entry is the larger.",
     why="It runs in the shared pool, with the jitter that it asked to be spared, and Kubernetes does not say so.",
     confirm=SHOW_STATE,
     remedy="Recreate the pod: CPUs are handed out only at admission.",
@@ -47,6 +53,7 @@ def not_pinned(node: Node) -> Iterator[Fault | Gap]:
         yield Gap("the policy's pinned_workloads cannot be judged, since the evidence does not name every container")
     faults = list(_qualified_without_cpus(node))
     yield from faults
+    yield from _resized(node)
     yield from _required_without_cpus(node, {fault.container.pod_key for fault in faults if fault.container})
 
 
@@ -102,6 +109,30 @@ def _qualified_without_cpus(node: Node) -> Iterator[Fault]:
             )
 
 
+def _resized(node: Node) -> Iterator[Fault]:
+    for container in node.pinned:
+        pod, spec, entry = container.api_pod, container.spec, container.assigned
+        if not (pod and spec and entry and spec.is_resizable) or pod.has_pod_level_resources:
+            continue
+        owed, held = node.distribution.entitlement(container), len(entry.value)
+        is_comparable = container.pool == "exclusive" and owed.pool in ("exclusive", "shared")
+        if is_comparable and container.state == "running" and owed.cpus != held:
+            size = f"{spec.millicores / 1000:g}"
+            yield Fault(
+                f"it was resized to {size} CPU{'' if size == '1' else 's'}, but its entry still has {held}",
+                [Evidence("Kubernetes API", None, f"{container} is allocated {spec.millicores}m"), entry.evidence],
+                entry.value,
+                container,
+                rests_on=(inputs.PODS,),
+                severity=None if spec.millicores > 1000 * held else "warning",
+                title="Entries no longer fit containers that were resized",
+                eviction_helps=False,  # a new pod has the size in its workload's template
+                remedy="This kubelet hands out CPUs only at admission. Put the size in the workload's template, and "
+                "recreate the pod.",
+                transient=True,
+            )
+
+
 @rule(
     "admission-refused",
     severity="warning",
@@ -130,6 +161,7 @@ def admission_refused(node: Node) -> Iterator[Fault]:
             ],
             container=Container.of(pod, largest.name if largest else None),
             rests_on=(inputs.PODS,),
+            remedy=_LEAVE_SOME_TO_SHARE if pod.refusal == "EmptyPodSharedPoolError" else None,
         )
 
 

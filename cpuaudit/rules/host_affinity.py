@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import value_of
+from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.node import Node
 from cpuaudit.parsers.processes import RUNTIMES
 from cpuaudit.rules import inputs
@@ -18,6 +19,7 @@ from cpuaudit.text import count, listing, verb
 
 _MEANT_FOR_OTHER_CPUS = re.compile(r"ovs-vswitchd|ovsdb-server|vswitch|avs|vpp|qemu|kvm|cloud-hyperviso|firecracker")
 _BOOT_HELPER = "affine-tasks.sh"  # it lends every CPU to an all-in-one host's services, and ends when that has booted
+_LONGEST_BOOT_SECONDS = 3600
 _SERVICE_AFFINITY = inputs.evidence(Kind.SERVICE_AFFINITY)
 _SHOW_SERVICES = "grep -E '^(Name|Cpus_allowed_list)' /proc/[0-9]*/status"
 
@@ -59,18 +61,29 @@ def inherited_mask(node: Node) -> Iterator[Fault]:
         )
 
 
+def _runs_boot_helper(node: Node) -> bool:
+    return any(each.name == _BOOT_HELPER for each in node.host_processes)
+
+
+def _has_booted(node: Node) -> bool:
+    return not _runs_boot_helper(node) or (value_of(node.parsed.uptime) or 0) > _LONGEST_BOOT_SECONDS
+
+
+_BOOTED = inputs.fact("booted", _has_booted, f"{_BOOT_HELPER} is running, so the host may still be booting")
+
+
 @rule(
     "host-off-platform",
     severity="warning",
     title="The host's services may run on application CPUs",
     meaning="On a host that confines its own services (StarlingX, OpenShift's workload partitioning, or systemd's "
     "CPUAffinity=), some may run on application CPUs. Virtual switches, virtual machines and login sessions do not "
-    "count, nor does an all-in-one host that is still booting.",
+    f"count. An all-in-one host is not judged while {_BOOT_HELPER} runs, for up to an hour after it boots.",
     why="They take time from applications, pinned ones too, and escape the accounting of the platform CPUs.",
     confirm=_SHOW_SERVICES,
     remedy="Check CPUAffinity= in systemd's system.conf and in those units, then restart them. Under cgroup v2, "
     "enabling the cpuset controller can reset masks, so set AllowedCPUs= on their slice as well.",
-    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.HOST_PROCESSES],
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.HOST_PROCESSES, _BOOTED],
     helped_by=[_SERVICE_AFFINITY],
 )
 def host_off_platform(node: Node) -> Iterator[Fault]:
@@ -78,7 +91,7 @@ def host_off_platform(node: Node) -> Iterator[Fault]:
     is_confining = node.distribution.confines_services or (
         configured and node.online and node.online - configured.value
     )
-    if not is_confining or any(each.name == _BOOT_HELPER for each in node.host_processes):
+    if not is_confining:
         return
     allowed = node.platform_share | (value_of(configured) or NO_CPUS)
     strays = [each for each in node.host_processes if each.cpus - allowed and _is_a_service(each)]
@@ -88,13 +101,25 @@ def host_off_platform(node: Node) -> Iterator[Fault]:
         )
         cpus = CpuSet.union(each.cpus for each in strays) - allowed
         masks = (mask for each in strays[:5] for mask in each.all_masks() if mask.value - allowed)
-        yield Fault(
+        fault = Fault(
             f"{count(len(names), 'host service')} may run on application {cpus.in_words}: {listing(names)}",
             sample_evidence_of(masks) + evidence_of(configured, node.platform),
             cpus,
             rests_on=(inputs.MASKS,) if node.distribution.confines_services else (inputs.MASKS, _SERVICE_AFFINITY),
             intruders=tuple(names),
         )
+        uptime = node.parsed.uptime
+        yield _with_stuck_boot_helper(fault, uptime) if uptime and _runs_boot_helper(node) else fault
+
+
+def _with_stuck_boot_helper(fault: Fault, uptime: Fact[int]) -> Fault:
+    return replace(
+        fault,
+        message=f"{fault.message}; {_BOOT_HELPER} has not ended, {count(uptime.value // 3600, 'hour')} after the boot",
+        evidence=[*fault.evidence, uptime.evidence],
+        remedy=f"{_BOOT_HELPER} moves the services back once the host has come up. Find what it is waiting for: "
+        "`sudo grep -r affine-tasks /var/log/*.log | tail`.",
+    )
 
 
 def _is_a_service(process: Process) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.containers import PINNED_POOLS, Container, Process
+from cpuaudit.model.containers import PINNED_POOLS, Container, CrioRequest, Interrupt, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, value_of
 from cpuaudit.node import Node
@@ -34,15 +34,15 @@ _LEAST_THROTTLED_SHARE = 0.01
     severity="warning",
     title="Host threads or interrupts are on a container's own CPUs",
     meaning="A host thread is pinned onto a container's exclusive or isolated CPUs. Or an interrupt is routed there, "
-    "and those CPUs are isolated or the pod asked CRI-O for none. Per-CPU kernel threads do not count, nor do the "
-    "interrupts of storage queues that the kernel places itself.",
+    "and those CPUs are isolated or the pod asked CRI-O for none there. Per-CPU kernel threads do not count, nor do "
+    "the interrupts that the kernel places itself: a storage device's queues that divide all the CPUs among them.",
     why="Each time the intruder runs, the container waits. A DU or a DPDK application then drops packets.",
     confirm="ps -eLo pid,tid,psr,rtprio,comm; grep . /proc/irq/*/effective_affinity_list",
     remedy="Move each thread to the platform CPUs with `taskset -pc`, and each interrupt through "
     "/proc/irq/N/smp_affinity_list. Then find what pinned it, so that it stays there.",
     needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.PROCESSES_OR_INTERRUPTS],
     reads=[inputs.HOST_PROCESSES, inputs.INTERRUPTS],
-    helped_by=[inputs.ISOLATED_CPUS, inputs.PODS],
+    helped_by=[inputs.ISOLATED_CPUS, inputs.PODS, inputs.CORES],
     culprit="Intruders",
 )
 def exclusive_intruder(node: Node) -> Iterator[Fault]:
@@ -51,9 +51,11 @@ def exclusive_intruder(node: Node) -> Iterator[Fault]:
     platform = value_of(node.platform) or NO_CPUS
     for_pods = (CpuSet.union(entry.value for _, entry in holders) | node.isolated) - platform
     pinned_threads = list(_pinned_threads(node, for_pods))
+    managed = interrupts.managed(node.parsed.interrupts, node.online)
+    movable = [each for each in node.parsed.interrupts if each.number not in managed]
     for container, entry in holders:
         threads = [(name, mask) for name, mask in pinned_threads if mask.value & entry.value]
-        routed = list(_unwanted_interrupts(node, container, entry.value - platform))
+        routed = list(_unwanted_interrupts(node, container, entry.value - platform, movable))
         if found := threads + routed:
             rests_on = _inputs_for(has_processes=bool(threads), has_interrupts=bool(routed))
             if routed:
@@ -82,13 +84,20 @@ def _pinned_threads(node: Node, reserved_for_pods: CpuSet) -> Iterator[tuple[str
             yield from ((_name_of(process), mask) for mask in pinned)
 
 
-def _unwanted_interrupts(node: Node, container: Container, cpus: CpuSet) -> Iterator[tuple[str, Fact[CpuSet]]]:
-    protected = cpus if container.asked_crio_for("irq-load-balancing.crio.io") else cpus & node.isolated
-    for interrupt in node.parsed.interrupts:
+def _unwanted_interrupts(
+    node: Node, container: Container, cpus: CpuSet, movable: list[Interrupt]
+) -> Iterator[tuple[str, Fact[CpuSet]]]:
+    protected = _protected_from_interrupts(node, container, cpus)
+    for interrupt in movable:
         # Where the kernel gives no effective list, a wide allowed list does not show where it is delivered.
-        is_routed = interrupt.cpus.evidence.file.endswith("effective_affinity_list") or interrupt.cpus.value <= cpus
-        if interrupt.cpus.value & protected and is_routed and not interrupts.is_managed(interrupt):
+        if interrupt.cpus.value & protected and (interrupt.is_effective or interrupt.cpus.value <= cpus):
             yield str(interrupt), interrupt.cpus
+
+
+def _protected_from_interrupts(node: Node, container: Container, cpus: CpuSet) -> CpuSet:
+    if container.asked_crio_for(CrioRequest.INTERRUPTS_ON_FIRST_CORE) and cpus and node.topology.cores:
+        return cpus - CpuSet.union(core for core in node.topology.cores if min(cpus) in core)
+    return cpus if container.asked_crio_for(CrioRequest.NO_INTERRUPTS) else cpus & node.isolated
 
 
 def _name_of(process: Process) -> str:

@@ -58,6 +58,7 @@ class Kind(Enum):
     MEMORY_NODES = "memory-nodes", "the cgroups' cpuset.mems", Trait.NONE
     SERVICE_AFFINITY = "service-affinity", "systemd's CPUAffinity", Trait.NONE
     CPU_TIMES = "cpu-times", "/proc/stat", Trait.EVER_CHANGING
+    UPTIME = "uptime", "/proc/uptime", Trait.EVER_CHANGING
     TASK_TIMES = "task-times", "the threads' CPU time", Trait.EVER_CHANGING
     TASK_SWITCHES = "task-switches", "the threads' context switches", Trait.EVER_CHANGING
     INTERRUPT_COUNTS = "interrupt-counts", "/proc/interrupts", Trait.EVER_CHANGING
@@ -221,6 +222,7 @@ SAMPLE = (
     EvidenceSpec(Kind.SERVICE_AFFINITY, "/etc/systemd/system.conf{,.d/*.conf}", platform.redact_service_affinity),
     EvidenceSpec(Kind.INTERRUPT_NAMES, "/proc/irq/[0-9]*/*", how=How.LISTING),
     _CPU_TIMES,
+    EvidenceSpec(Kind.UPTIME, "/proc/uptime"),
 )
 
 # The counters that `who` needs, which a scan does not read. These give totals since the start.

@@ -71,6 +71,7 @@ _WANTED: dict[str, tuple[Kind, Callable[[str], str]]] = {
     "systemd-cgls": (Kind.CGROUP_TREE, processes.redact_cgroup_tree),
     "ps -e -H": (Kind.PS_TIMES, counters.redact_ps),
     "/proc/interrupts": (Kind.INTERRUPT_COUNTS, interrupts.redact_counts),
+    "uptime": (Kind.UPTIME, counters.redact_uptime),
     "lscpu -e": (Kind.LSCPU, topology.redact_lscpu),
     "cpu/isolated": (Kind.TOPOLOGY, _isolated),
     "crictl ps": (Kind.CONTAINER_TABLE, container_table.redact),

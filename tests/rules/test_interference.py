@@ -5,6 +5,7 @@ import json
 import pytest
 
 import cpuaudit
+from cpuaudit.parsers import counters
 from tests.support.hosts import Container, Host
 from tests.support.kernel import cgroup_file, interrupt, kernel_thread, process, service, throttling
 
@@ -42,7 +43,16 @@ def members(finding):
     return [each.name for each in finding.members]
 
 
+def queues(name, allowed=range(16)):
+    """A device with an interrupt for each of these lists of CPUs."""
+    lists = enumerate(map(str, allowed))
+    each = (interrupt(100 + n, name.format(n), cpus.partition("-")[0], cpus) for n, cpus in lists)
+    return {path: text for files in each for path, text in files.items()}
+
+
 INTRUDERS = {
+    "a NIC's queue for each CPU": (ran(queues("ice-ens1f0-TxRx-{}")), "l1-0", "14-15", ["TxRx-14", "TxRx-15"]),
+    "queues on only some CPUs": (ran(queues("qla2xxx{}", [0, 1, 14])), "l1-0", "14", ["qla2xxx2"]),
     "a process": (ran(process(500, "stress-ng", "5")), "du-0", "5", ["stress-ng"]),
     "one thread of a service": (ran(service(500, "ptp4l", "0-1", "6")), "du-0", "6", ["ptp4l (ptp4l.service)"]),
     "a driver's thread": (ran(kernel_thread(500, "ice-ptp-0000:51", "7")), "du-0", "7", ["kernel thread ice-ptp"]),
@@ -70,6 +80,8 @@ NO_INTRUDERS = {
     "a NUMA node's kernel thread": kernel_thread(500, "kswapd0", "0-7"),
     "a process that may run anywhere": service(500, "sshd", "0-15"),
     "managed interrupts": {**interrupt(60, "nvme0q15", "14"), **interrupt(61, "virtio1-req.3", "15")},
+    "any driver's queue for each CPU": queues("lpfc:{}"),
+    "fewer managed queues than CPUs": queues("hisi_sas_v3_hw cq", ["0-7", "8-13", "14-15"]),
     "a managed interrupt's thread": {**interrupt(60, "nvme0q15", "14"), **kernel_thread(500, "irq/60-nvme0q15", "14")},
     "an interrupt on CPUs that are only exclusive": interrupt(201, "ice-TxRx-3", "5"),
     "an interrupt that is allowed everywhere": interrupt(201, "ice-TxRx-3"),
@@ -88,6 +100,23 @@ def test_an_intruder_is_named_with_its_victim(found, host, victim, cpus, names):
 @pytest.mark.parametrize("files", NO_INTRUDERS.values(), ids=NO_INTRUDERS)
 def test_no_intruder(found, files):
     assert found("exclusive-intruder", ran(files)) == []
+
+
+@pytest.mark.parametrize(
+    ("value", "runtime", "protected"),
+    [
+        ("disable", "crio", "4-7"),
+        ("true", "crio", "4-7"),
+        ("housekeeping", "crio", "6-7"),
+        ("enable", "crio", None),
+        ("disable", "containerd", None),
+    ],
+)
+@pytest.mark.parametrize("key", ["irq-load-balancing.crio.io", "irq-load-balancing.crio.io/main"])
+def test_the_annotation_for_interrupts_counts_as_crio_reads_it(found, key, value, runtime, protected):
+    du = C("ran/du-0", entry="4-7", limit="4", annotations={key: value})
+    host = Host([du], **{**CRIO, "runtime": runtime}, files=queues("ice-TxRx-{}"))
+    assert [str(each.cpus) for each in found("exclusive-intruder", host)] == ([protected] if protected else [])
 
 
 def test_an_application_that_pins_its_own_threads_beside_a_vswitch_is_healthy(tmp_path):
@@ -184,7 +213,6 @@ SERVICES = {
     ),
     "a host that confines nothing": (STOCK, {"etc/systemd/system.conf": "#CPUAffinity=1 2\n", **STRAY}, []),
     "on the platform CPUs": ({}, service(500, "sysinv-agent", "0-1"), []),
-    "still booting": ({}, {**STRAY, **service(600, "affine-tasks.sh", "0-15")}, []),
     "a vswitch": ({}, service(500, "ovs-vswitchd", "0-1", "8", "9"), []),
     "a virtual machine": ({}, process(500, "qemu-system-x86", "8-9", cgroup="/machine.slice/qemu-1.scope"), []),
     "a login session": ({}, process(500, "bash", "0-15"), []),
@@ -229,3 +257,21 @@ def test_an_openshift_pod_without_its_annotation(found):
     containers = [C("openshift-dns/dns-0"), C("openshift-operators/added-0"), WEB]
     host = Host(containers, **CRIO, pool="2-15", files=OPENSHIFT)
     assert [each.pod for each in found("platform-off-platform", host)] == ["dns-0"]
+
+
+@pytest.mark.parametrize(("uptime", "is_judged"), [("300.1 900.0", False), (None, False), ("7300.5 9000.0", True)])
+def test_a_host_is_excused_only_while_it_may_be_booting(judge, uptime, is_judged):
+    files = {**STRAY, **service(600, "affine-tasks.sh", "0-1"), "proc/uptime": uptime}
+    (host,) = judge(Host([WEB], files=files)).hosts
+    stuck = [each.message.rpartition("; ")[2] for each in host.findings]
+    skipped = [each.reason for each in host.skipped if each.rule == "host-off-platform"]
+    assert stuck == (["affine-tasks.sh has not ended, 2 hours after the boot"] if is_judged else [])
+    assert skipped == ([] if is_judged else ["affine-tasks.sh is running, so the host may still be booting"])
+
+
+@pytest.mark.parametrize(
+    ("printed", "seconds"),
+    [("up 5 min,", "300"), ("up  3:02,", "10920"), ("up 9 days,  3:02,", "788520"), ("up 1 day, 4 min,", "86640")],
+)
+def test_a_bundles_uptime(printed, seconds):
+    assert counters.redact_uptime(f" 10:15:00 {printed}  1 user,  load average: 1.00, 1.00, 1.00") == seconds
