@@ -58,7 +58,7 @@ class Process(NamedTuple):
     cgroup: str
     masks: dict[str, list[int]]  # CPU list -> the threads that have it
     file: str  # where a thread's mask stands, with {pid} and {tid} to fill in
-    line: int
+    line: int | None
     shim_id: str | None = None  # where no cgroup is known: the container or pod whose shim started it
     unit: str | None = None  # the systemd service or scope that it belongs to
     is_kernel_thread: bool = False

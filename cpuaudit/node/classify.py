@@ -54,8 +54,9 @@ def _is_a_platform_entry(node: Node, container: Container, cpus: CpuSet) -> bool
 def _pool_without_entry(node: Node, container: Container) -> Pool:
     if node.distribution.is_pinned_by_runtime(container):
         return "platform"
-    # Only the state file shows that a container has no entry. A kube-cpusets table shows that for its own rows.
-    if node.has_unknown_policy or not (node.state or container.runtime or node.cpu_manager_policy == "none"):
+    # Only the state file shows that a container has no entry. A listing shows that for its own rows.
+    is_listed = container.runtime or (container.namespace, container.pod, container.name) in node.parsed.pod_resources
+    if node.has_unknown_policy or not (node.state or is_listed or node.cpu_manager_policy == "none"):
         return "unknown"
     # An entry is keyed by a pod's UID and a name, so it cannot be matched to a container that lacks either.
     if not container.runtime and not (container.name and container.pod_uid):

@@ -90,7 +90,9 @@ class _Builder:
         for entry in parsed.entries:
             self._add_entry(entry)
         self._add_table()
-        if not (parsed.state or parsed.table or self._index.has_cgroups):
+        if not parsed.state:
+            self._add_pod_resources()
+        if not (parsed.state or parsed.table or parsed.pod_resources or self._index.has_cgroups):
             for record in parsed.history.records.values():
                 self._add_from_log(record, platform)
         for later in moments.later_entries(parsed, platform):
@@ -204,6 +206,17 @@ class _Builder:
 
     def _running(self) -> list[_Draft]:
         return [each for each in self._by_id.values() if each.state == "running"]
+
+    def _add_pod_resources(self) -> None:
+        for (namespace, pod, name), cpus in self._parsed.pod_resources.items():
+            identity = self._index.with_pod(ContainerIdentity(namespace=namespace, pod=pod, name=name))
+            if identity.pod_uid:
+                holders = self._holders(identity.pod_uid, name, None)
+            else:
+                holders = [self._named(identity, "unknown")]
+                self._without_id += holders
+            for container in holders:
+                container.assigned = cpus if cpus.value else None
 
     def _add_table(self) -> None:
         table = self._parsed.table

@@ -92,7 +92,7 @@ class Node:
     @property
     def shows_assignments(self) -> bool:
         """Whether the evidence has kubelet's assignments, or kubelet makes none."""
-        return bool(self.state or self.parsed.table) or self.cpu_manager_policy == "none"
+        return bool(self.state or self.parsed.table or self.parsed.pod_resources) or self.cpu_manager_policy == "none"
 
     @cached_property
     def shows_masks(self) -> bool:
@@ -157,11 +157,12 @@ class Node:
     @cached_property
     def host_processes(self) -> list[Process]:
         """The processes and kernel threads that are known to be in no pod."""
-        is_from_ps = bool(self.capture.of(Kind.PS_SCHED))  # there, only a pod's processes have a cgroup
+        # In /proc a process without a cgroup may be anyone's. The other sources' parsers have sorted that out.
+        is_from_proc = bool(self.capture.of(Kind.PROCESSES))
         return [
             each
             for each in self.parsed.processes
-            if not each.in_pod and (each.cgroup or is_from_ps or each.is_kernel_thread)
+            if not each.in_pod and (each.cgroup or each.is_kernel_thread or not is_from_proc)
         ]
 
     def seconds_used(self, container: Container) -> float | None:

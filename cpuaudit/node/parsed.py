@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
@@ -22,6 +22,7 @@ from cpuaudit.parsers import (
     counters,
     cpu_stats,
     devices,
+    gather_ppc,
     host_cpu_list,
     interrupts,
     kube_cpusets,
@@ -52,6 +53,7 @@ class ParsedEvidence:
     platform_settings: dict[str, Fact[str]]
     management_cpus: Fact[CpuSet] | None  # OpenShift's workload partitioning
     table: kube_cpusets.CpusetTable | None
+    pod_resources: gather_ppc.PodResources
     devices: devices.IsolatedDevices | None
     cgroups: cgroups.Cgroups
     cpu_stats: dict[str, CpuStats]  # by container ID or pod UID
@@ -106,6 +108,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
     later_state = _parse_state(parser, capture, state_items[-1])[0] if has_two else None
     table = parser.one(Kind.KUBE_CPUSETS, kube_cpusets.parse)
     host_cpus = parser.one(Kind.HOST_CPU_LIST, host_cpu_list.parse)
+    pod_resources = parser.one(Kind.POD_RESOURCES, gather_ppc.pod_resources) or {}
     rotated = capture.of(Kind.ROTATED_LOG) if with_rotated_logs else []
     return ParsedEvidence(
         capture=capture,
@@ -116,6 +119,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         platform_settings=platform.settings(capture.of(Kind.PLATFORM)),
         management_cpus=parser.one(Kind.PINNING, platform.management_cpus),
         table=table,
+        pod_resources=pod_resources,
         devices=parser.one(Kind.DEVICES, devices.parse),
         cgroups=parser.all(Kind.CGROUPS, cgroups.parse) or cgroups.Cgroups(),
         cpu_stats=cpu_stats.parse(capture.of(Kind.CPU_STATS)),
@@ -126,7 +130,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         service_affinity=parser.all(Kind.SERVICE_AFFINITY, platform.service_affinity),
         interrupts=parser.all(Kind.INTERRUPTS, lambda lists: interrupts.parse(lists, capture.of(Kind.INTERRUPT_NAMES)))
         or [],
-        processes=without_runtime_helpers(_parse_processes(parser, capture)),
+        processes=without_runtime_helpers(_parse_processes(parser, capture, pod_resources)),
         records=list(filter(None, map(names.from_record, capture.of(Kind.RUNTIME)))),
         log_names=list(filter(None, map(names.from_log_path, capture.of(Kind.LOG_NAMES)))),
         listed=[row for item in capture.of(Kind.CONTAINER_TABLE) for row in container_table.parse(item)],
@@ -183,12 +187,23 @@ def _parse_state(parser: GapRecorder, capture: Capture, item: Item) -> tuple[Cpu
         return None, None if is_the_copy else Fact(str(error), state.opening_of(item))
 
 
-def _parse_processes(parser: GapRecorder, capture: Capture) -> list[Process]:
-    """The processes in /proc, or else those in a bundle's `ps-sched.sh`."""
+def _parse_processes(parser: GapRecorder, capture: Capture, pod_resources: gather_ppc.PodResources) -> list[Process]:
+    """Return the processes in /proc, or else the host's in a must-gather, or else those in `ps-sched.sh`."""
     if found := parser.all(Kind.PROCESSES, processes.parse):
         return found
+    if gathered := parser.one(Kind.THREAD_MASKS, gather_ppc.threads):
+        parser.gaps += _cpus_without_threads(gathered, pod_resources)
+        return gather_ppc.on_the_host(gathered, pod_resources)
     trees = capture.of(Kind.CGROUP_TREE)
     return parser.one(Kind.PS_SCHED, lambda item: processes.parse_ps_sched(item, trees)) or []
+
+
+def _cpus_without_threads(threads: list[Process], pod_resources: gather_ppc.PodResources) -> Iterator[Gap]:
+    """Report each container that has exclusive CPUs to which no process is confined. Its threads are elsewhere."""
+    masks = {each.cpus for each in threads if not each.is_kernel_thread}
+    for container, cpus in pod_resources.items():
+        if cpus.value and not any(mask <= cpus.value for mask in masks):
+            yield Gap(f"no process is confined to {cpus.value.in_words} of {'/'.join(container)}; scan the host itself")
 
 
 def _parse_topology(

@@ -21,6 +21,7 @@ from cpuaudit.model.facts import Item
 from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of
 
+KTHREADD = 2  # the parent of every kernel thread
 RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")
@@ -49,7 +50,7 @@ def outside_namespace(cgroup: str, init_cgroup: str) -> str:
 
 
 def is_kernel_thread(pid: int, parent: int) -> bool:
-    return 2 in (pid, parent)
+    return KTHREADD in (pid, parent)
 
 
 def unit_in(text: str) -> str | None:

@@ -73,6 +73,8 @@ class Kind(Enum):
     CGROUP_TREE = "cgroup-tree", "the output of systemd-cgls", Trait.NONE
     LSCPU = "lscpu", "the output of lscpu", Trait.NONE
     HOST_CPU_LIST = "host-cpu-list", "the output of system host-cpu-list", Trait.VITAL
+    THREAD_MASKS = "thread-masks", "a must-gather's cpu_affinities.json", Trait.NONE
+    POD_RESOURCES = "pod-resources", "a must-gather's podresources.json", Trait.NONE
     LOOSE_MASK = "loose-mask", "a pasted CPU list that no cgroup ties to a container", Trait.NONE  # `CPUS PID POD`
 
     # Facts about the other evidence.

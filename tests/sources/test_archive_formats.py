@@ -170,6 +170,56 @@ def test_a_must_gather(tmp_path, form):
     assert SECRET not in result.stdout
 
 
+def with_ppc(*threads, **files):
+    """The same with the files of gather_ppc. The UPF has CPUs 4-7; each thread is (process, name, CPUs)."""
+    usual = [("/usr/bin/crio", "crio", [0, 1]), (f"nginx: {SECRET}", "nginx", [0, 1, 2, 3]), ("", "ksoftirqd/5", [5])]
+    rows = [
+        {"pid": pid, "tid": pid, "process": process, "thread": name, "affinity": cpus}
+        for pid, (process, name, cpus) in enumerate((*usual, *threads), 100)
+    ]
+    pods = [
+        {
+            "namespace": each.namespace,
+            "name": each.pod_name,
+            "containers": [{"name": each.name, **({"cpu_ids": [4, 5, 6, 7]} if each.name == "dpdk" else {})}],
+        }
+        for each in healthy("worker-0.example", Container("telco/du-0", limit="2")).containers
+    ]
+    files = {
+        "cpu_affinities": json.dumps(rows),
+        "irq_affinities": json.dumps([{"irq": 201, "source": "ice-TxRx-3", "affinity": [5]}]),
+        "podresources": json.dumps({"pod_resources": pods}),
+        **files,
+    }
+    node = "must-gather.local.5421/quay-io-ocp-sha256-0a1b/nodes/worker-0.example"
+    return {**must_gather(), **{f"{node}/{name}.json": text for name, text in files.items()}}
+
+
+@pytest.mark.parametrize("form", ["tar.gz", "folder"])
+def test_a_must_gathers_masks_and_assignments(tmp_path, form):
+    files = with_ppc(("dpdk", "lcore-worker", [5]), ("/usr/sbin/chronyd", "chronyd", [6]), ("", "ice-ptp", [7]))
+    result = scan_must_gather(tmp_path, files, form)
+    worker = result.hosts["worker-0.example"]
+    assert {each["rule"]: each["message"] for each in worker["findings"]} == {
+        "not-pinned": "it qualifies for 2 exclusive CPUs, but has no entry and runs in the shared pool",
+        "exclusive-intruder": "its CPUs 4-7 are also used by chronyd on CPU 6, kernel thread ice-ptp on CPU 7",
+        "host-work-on-exclusive": "host processes (chronyd) and 1 device interrupt may run on exclusive CPUs 5-6",
+    }
+    assert worker["status"] == "partial" and SECRET not in result.stdout
+
+
+def test_a_must_gather_in_which_no_process_is_on_a_containers_cpus(tmp_path):
+    gaps = scan_must_gather(tmp_path, with_ppc(), "tar.gz").hosts["worker-0.example"]["gaps"]
+    assert any(gap.startswith("no process is confined to CPUs 4-7 of telco/upf-") for gap in gaps)
+
+
+@pytest.mark.parametrize("name", ["cpu_affinities", "irq_affinities", "podresources"])
+@pytest.mark.parametrize("text", ["", '[{"pid": 1', '[{"irq": "x", "pid": null}]'])
+def test_a_damaged_file_of_gather_ppc_is_named(tmp_path, name, text):
+    gaps = scan_must_gather(tmp_path, with_ppc(**{name: text}), "tar.gz").hosts["worker-0.example"]["gaps"]
+    assert any(f"{name}.json is cut short, or is not as gather_ppc writes it" in gap for gap in gaps)
+
+
 def test_a_must_gathers_damaged_journal_is_named_on_every_node(tmp_path):
     files = must_gather()
     journal = next(path for path in files if path.endswith("kubelet_service.log"))

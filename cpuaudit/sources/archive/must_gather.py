@@ -1,6 +1,6 @@
 """OpenShift's must-gather. What it has about one node is spread over these paths, under a folder for each image:
 
-nodes/NODE/NODE_logs_kubelet.gz, lscpu, sysinfo.tgz
+nodes/NODE/NODE_logs_kubelet.gz, lscpu, sysinfo.tgz, and the files of parsers/gather_ppc.py
 host_service_logs/ROLE/kubelet_service.log              the lines of several nodes
 cluster-scoped-resources/core/nodes/NODE.yaml
 namespaces/NAMESPACE/core/pods.yaml, pods/POD/POD.yaml
@@ -23,16 +23,10 @@ FOLDERS = ("nodes", "host_service_logs", "cluster-scoped-resources", NAMESPACES)
 
 
 def captures_in(tree: Tree, target: str) -> list[Capture]:
-    """A Capture for each node that has a folder, log lines or an object."""
-    shared_folders = [each for name in FOLDERS[1:] if name in tree.folders for each in _walk(tree.folders[name])]
-    shared = [text for folder in shared_folders for text in folder.texts]
-    lost = [missing for folder in shared_folders for missing in _lost_in(folder)]
-    if any(folder.host or folder.saved for folder in shared_folders):
-        lost.append(Missing(None, "the must-gather holds a host's own files outside nodes/; scan them separately"))
+    """Make a Capture for each node that has a folder, log lines or an object."""
+    shared, lost = _about_all_nodes(tree)
     listings = [item for text in shared for item in text.of(Kind.API)]
-    logs: dict[str, list[Item]] = {}
-    for line in (line for text in shared for line in (*text.of(Kind.LOG), *text.other_hosts_log)):
-        logs.setdefault(kubelet_log.host_of(line.text) or "", []).append(line)
+    logs = _logs_by_host(shared)
     folders = tree.folders["nodes"].folders if "nodes" in tree.folders else {}
     # The journal has short names, so the folders' and the API's come last, and win.
     names = {short_name(name): name for name in (*filter(None, logs), *paste.nodes_in(shared), *folders)}
@@ -46,6 +40,23 @@ def captures_in(tree: Tree, target: str) -> list[Capture]:
         capture.missing += lost
         captures.append(capture)
     return captures
+
+
+def _about_all_nodes(tree: Tree) -> tuple[list[paste.Text], list[Missing]]:
+    """Return the files outside nodes/, and what could not be read there."""
+    folders = [each for name in FOLDERS[1:] if name in tree.folders for each in _walk(tree.folders[name])]
+    lost = [missing for folder in folders for missing in _lost_in(folder)]
+    if any(folder.host or folder.saved for folder in folders):
+        lost.append(Missing(None, "the must-gather holds a host's own files outside nodes/; scan them separately"))
+    return [text for folder in folders for text in folder.texts], lost
+
+
+def _logs_by_host(texts: list[paste.Text]) -> dict[str, list[Item]]:
+    logs: dict[str, list[Item]] = {}
+    for text in texts:
+        for line in (*text.of(Kind.LOG), *text.other_hosts_log):
+            logs.setdefault(kubelet_log.host_of(line.text) or "", []).append(line)
+    return logs
 
 
 def _from_folder(folder: Tree, target: str) -> Capture:

@@ -16,7 +16,7 @@ from cpuaudit.model.method import Method
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.evidence import Kind
 
-FORMAT = 2  # 2 added kinds of item, and a member for each host
+FORMAT = 3  # 2 added a member for each host; 2 and 3 added kinds of item
 MEMBER = "cpuaudit-capture.json"
 _KINDS = {kind.value: kind for kind in Kind}
 

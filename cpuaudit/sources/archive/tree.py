@@ -8,12 +8,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from cpuaudit.errors import AuditError
-from cpuaudit.model import identity
+from cpuaudit.errors import AuditError, ParseError
+from cpuaudit.model import identity, limits
+from cpuaudit.model.facts import Item
+from cpuaudit.parsers import gather_ppc
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive import streams
 from cpuaudit.sources.capture import Capture
+from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import HostEvidence
+from cpuaudit.text import decode
 
 log = logging.getLogger(__name__)
 
@@ -27,13 +31,30 @@ NAMESPACES = "namespaces"  # of a must-gather. A folder in it may be named dev o
 _UNWANTED = re.compile(
     r"(?:must-gather|sha256).*/(?:namespaces/[^/]+/(?!core/pods\.yaml|pods/[^/]+/[^/]+\.yaml)[^/]+/"
     r"|cluster-scoped-resources/(?!core/nodes)|host_service_logs/[^/]+/(?!kubelet)|audit_logs/|monitoring/|network_logs/"
-    r"|nodes/[^/]+/(?!.*(?:kubelet|lscpu|cpu_manager_state)))"
+    r"|nodes/[^/]+/(?!.*(?:kubelet|lscpu|cpu_manager_state|_affinities|podresources)))"
 )
 
 
 def is_unwanted(path: str) -> bool:
     """Whether a text file is a part of a must-gather that says nothing about CPUs."""
     return bool(_UNWANTED.search(path))
+
+
+def _read_gathered(name: str, shown_as: str, stream: Any) -> list[paste.Text]:
+    """Read a file if it is one of those that a must-gather's `gather_ppc` writes."""
+    if name not in ("cpu_affinities.json", "irq_affinities.json", "podresources.json"):
+        return []
+    text = decode(stream.read(limits.FILE_BYTES))
+    try:
+        if name == "cpu_affinities.json":
+            items = {Kind.THREAD_MASKS: [Item(shown_as, gather_ppc.redact_threads(text))]}
+        elif name == "podresources.json":
+            items = {Kind.POD_RESOURCES: [Item(shown_as, gather_ppc.redact_pod_resources(text))]}
+        else:
+            items = dict(zip((Kind.INTERRUPTS, Kind.INTERRUPT_NAMES), gather_ppc.interrupt_files(text)))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, ParseError):
+        raise AuditError(f"{shown_as} is cut short, or is not as gather_ppc writes it") from None
+    return [paste.Text(shown_as, items)]
 
 
 @dataclass
@@ -69,7 +90,8 @@ class Tree:
         if is_unwanted(shown_as):
             return
         try:
-            self.texts += [text for text in streams.read_text(shown_as, stream, path) if not text.is_empty]
+            texts = _read_gathered(name, shown_as, stream) or streams.read_text(shown_as, stream, path)
+            self.texts += [text for text in texts if not text.is_empty]
         except (streams.NotText, paste.NoEvidence) as error:
             if not identity.is_named_like_an_archive(name):
                 log.info("passed over: %s", error)
