@@ -29,6 +29,7 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/xenon --max-absolute C cpuaudit collectd_plugins  # no function with a complexity over 20
 
 docs: $(VENV)/.product
 	$(BIN)/python -c 'from cpuaudit.render.rule_docs import manual; print(manual(), end="")' > docs/rules.md

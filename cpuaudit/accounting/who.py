@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from cpuaudit.accounting.attribution import Attribution, attribute
+from cpuaudit.accounting.attribution import Attribution, Use, attribute
 from cpuaudit.errors import AuditError
 from cpuaudit.model.containers import PINNED_POOLS, Container
 from cpuaudit.model.cpuset import CpuSet
@@ -14,7 +15,7 @@ from cpuaudit.model.report import Host
 from cpuaudit.model.table import Figures, Row, Table
 from cpuaudit.node import Node, reasons
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.text import count, duration, listing
+from cpuaudit.text import count, duration, listing, verb
 
 _MOST_IDLE = 8
 _USE_COLUMNS = {
@@ -100,47 +101,72 @@ class Answer:
         return 100 * times.busy / times.total if times and times.total else None
 
     def sentence(self) -> str:
-        found, is_one = self.found, len(self.found.cpus) == 1
-        by_owner: Counter[str] = Counter()
+        """Answer in one sentence: how busy the CPUs are, or else who has used them most, or else who may."""
+        found = self.found
         ranked = [use for use in found.uses if found.is_sampled or not use.is_roaming]
-        for use in ranked:
-            by_owner[use.occupant.owner] += use.seconds or 0  # type: ignore[assignment]
-        owner, seconds = by_owner.most_common(1)[0] if by_owner else ("", 0)
-        about = "about " if any(use.is_estimate for use in ranked if use.occupant.owner == owner) else ""
+        busiest = _busiest(ranked)
         if found.is_sampled and found.times and self.busy_percent is not None:
-            busy = f"{self.subject} {'is' if is_one else 'are'} {self.busy_percent:.0f}% busy"
-            if (found.unattributed or 0) > seconds:
-                return (
-                    f"{busy}; {100 * (found.unattributed or 0) / found.times.busy:.0f}% of that could not be attributed"
-                )
-            return f"{busy}; {owner} takes {about}{100 * seconds / found.times.busy:.0f}% of that" if seconds else busy
-        if seconds:
-            aside = "" if len(ranked) == len(found.uses) else " (host processes that may also run elsewhere aside)"
-            return f"{self.subject}: {owner} has used the most since it started, {about}{duration(seconds)}{aside}"
-        kinds = Counter(use.occupant.kind for use in found.uses)
-        present = [count(number, kind) for kind, number in kinds.items()]
-        if found.interrupts:
-            present.append(count(len(found.interrupts), "interrupt"))
-        return (
-            f"{self.subject}: {listing(present) or 'nothing that the evidence shows'} may run there; CPU time "
-            f"is unknown"
+            busy = f"{self.subject} {verb(len(found.cpus), 'is', 'are')} {self.busy_percent:.0f}% busy"
+            if found.unattributed and found.unattributed > busiest.seconds:
+                return f"{busy}; {found.unattributed / found.times.busy:.0%} of that could not be attributed"
+            if busiest.seconds:
+                return f"{busy}; {busiest.owner} takes {busiest.about}{busiest.seconds / found.times.busy:.0%} of that"
+            return busy
+        if not busiest.seconds:
+            return f"{self.subject}: {self._occupants()} may run there; CPU time is unknown"
+        used = f"{busiest.owner} has used the most since it started, {busiest.about}{duration(busiest.seconds)}"
+        left_out = (
+            ". Host processes that may also run elsewhere are not ranked" if len(ranked) < len(found.uses) else ""
         )
+        return f"{self.subject}: {used}{left_out}"
+
+    def _occupants(self) -> str:
+        kinds = Counter(use.occupant.kind for use in self.found.uses)
+        present = [count(number, kind) for kind, number in kinds.items()]
+        if self.found.interrupts:
+            present.append(count(len(self.found.interrupts), "interrupt"))
+        return listing(present) or "nothing that the evidence shows"
+
+
+class _Busiest(NamedTuple):
+    """The namespace or service that used the most CPU time."""
+
+    owner: str
+    seconds: float
+    about: str  # "about ", if the figure is an estimate
+
+
+def _busiest(uses: list[Use]) -> _Busiest:
+    by_owner: dict[str, float] = {}
+    for use in uses:
+        by_owner[use.occupant.owner] = by_owner.get(use.occupant.owner, 0) + (use.seconds or 0)
+    owner = max(by_owner, key=by_owner.__getitem__, default="")
+    is_estimate = any(use.is_estimate for use in uses if use.occupant.owner == owner)
+    return _Busiest(owner, by_owner.get(owner, 0), "about " if is_estimate else "")
+
+
+def _unseen(hosts: Iterable[Host]) -> tuple[list[str], list[str]]:
+    """Say why hosts could not be read: first those that are known to be offline, then the others."""
+    unseen = [host for host in hosts if host.evidence_lost and host.gaps]
+    offline = [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status == "offline"]
+    return offline, [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status != "offline"]
+
+
+def _why_no_answer(question: Question, gaps: list[str]) -> str:
+    if gaps:
+        return gaps[0]
+    if question.pod:
+        return f"no running pod {'/'.join(question.pod)} was found; give its whole name, and its host"
+    return "no host was read"
 
 
 def figures(question: Question, results: list[tuple[Host, Answer | None]]) -> Figures:
-    """The tables that `cpuaudit who` shows, with the busiest host first."""
+    """Make the tables that `cpuaudit who` shows, with the busiest host first."""
     answers = sorted(((host, each) for host, each in results if each), key=lambda pair: -(pair[1].busy_percent or 0))
-    unseen = [host for host, _ in results if host.evidence_lost and host.gaps]
-    offline = [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status == "offline"]
-    gaps = [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status != "offline"]
+    offline, gaps = _unseen(host for host, _ in results)
     gaps += [f"{host.label}: {reason}" for host, answer in answers for reason in answer.lost]
     if not answers:
-        absent = (
-            f"no running pod {'/'.join(question.pod)} was found; give its whole name, and its host"
-            if question.pod
-            else None
-        )
-        raise AuditError(next(iter(gaps), absent or "no host was read"))
+        raise AuditError(_why_no_answer(question, gaps))
     is_fleet = len(results) > 1
     sentences = [f"{host.label}: {answer.sentence()}" if is_fleet else answer.sentence() for host, answer in answers]
     fired = [{"host": host.label, **row} for host, answer in answers for row in _interrupt_rows(answer.found)]

@@ -70,6 +70,10 @@ class Scope:
         pending = (pod for host in report.hosts for pod in host.pending_pods)
         if waiting := listing(pod.name for pod in pending if self.covers(pod.namespace, pod.workload)):
             yield f"these pods are Pending, so nothing shows where they will run: {waiting}"
+        if elsewhere := listing(self._unscanned_nodes(report, pods)):
+            yield f"{self.title} also runs on {elsewhere}, which was not scanned; add it, or use --cluster"
+
+    def _unscanned_nodes(self, report: Report, pods: list[Pod]) -> list[str]:
         scanned = [
             host
             for host in report.hosts
@@ -79,8 +83,7 @@ class Scope:
         running = [
             pod for pod in pods if pod.node and not pod.finished and self.covers(pod.namespace, pod.workload.name)
         ]
-        if elsewhere := sorted({pod.node or "" for pod in running} - names):
-            yield f"{self.title} also runs on {listing(elsewhere)}, which was not scanned; add it, or use --cluster"
+        return sorted({pod.node or "" for pod in running} - names)
 
     def proof(self, report: Report) -> str:
         """The sentence that says what a pass covers."""

@@ -6,7 +6,7 @@ The state file, and whatever was taken beside it, is the moment that is judged. 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from cpuaudit.model.containers import Container, ContainerIdentity, Moment
 from cpuaudit.model.cpuset import CpuSet
@@ -16,7 +16,10 @@ from cpuaudit.node.parsed import ParsedEvidence
 from cpuaudit.parsers import kubelet_log
 from cpuaudit.parsers.cgroups import place_of
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
+from cpuaudit.parsers.state import Entry
 from cpuaudit.text import listing
+
+_EntryKey = tuple[Optional[str], Optional[str], Optional[str]]  # pod UID, container name, container ID
 
 
 class LaterEntry(NamedTuple):
@@ -28,23 +31,30 @@ class LaterEntry(NamedTuple):
 
 
 def later_entries(parsed: ParsedEvidence, platform: CpuSet | None) -> Iterator[LaterEntry]:
-    """The entries in a bundle's second state file, or in a log that goes on after the state file was taken."""
-    known = {(entry.pod_uid, entry.container, entry.container_id) for entry in parsed.entries}
+    """Yield the entries in a bundle's second state file, or in a log that goes on after the state file was taken."""
+    known = {_key_of(entry) for entry in parsed.entries}
     if parsed.later_state:
         for entry in parsed.later_state.entries:
-            if (entry.pod_uid, entry.container, entry.container_id) not in known:
-                known.add((entry.pod_uid, entry.container, entry.container_id))
+            if _key_of(entry) not in known:
+                known.add(_key_of(entry))
                 identity = ContainerIdentity(entry.container_id, entry.pod_uid, name=entry.container)
                 yield LaterEntry(identity, entry.cpus, Moment.LATER)
     # A running host's state file is read again after its log, and cgroups show which containers are left.
-    if not parsed.state or parsed.capture.is_live or parsed.cgroups.leaves or not platform:
-        return
+    if parsed.state and platform and not parsed.capture.is_live and not parsed.cgroups.leaves:
+        yield from _later_in_log(parsed, platform, known)
+
+
+def _key_of(entry: Entry) -> _EntryKey:
+    return entry.pod_uid, entry.container, entry.container_id
+
+
+def _later_in_log(parsed: ParsedEvidence, platform: CpuSet, known: set[_EntryKey]) -> Iterator[LaterEntry]:
     records = (parsed.history.record_of(*key) for key in known)
     newest_in_state = max((record.position for record in records if record and record.placed), default=-1)
     for record in parsed.history.records.values():
         who = record.identity
         is_known = (who.pod_uid, who.name, None) in known or (None, None, who.id) in known
-        if is_known or record.removed or not record.cpus or not _is_on_platform(record, parsed, platform):
+        if is_known or record.removed or not record.cpus or not _is_on_platform(record, platform):
             continue
         logged_at = kubelet_log.time_of(record.cpus.evidence.text)
         if parsed.state_time and logged_at and "T" in logged_at:
@@ -54,7 +64,7 @@ def later_entries(parsed: ParsedEvidence, platform: CpuSet | None) -> Iterator[L
             yield LaterEntry(who, record.cpus, Moment.MAYBE_LATER)
 
 
-def _is_on_platform(record: Record, parsed: ParsedEvidence, platform: CpuSet) -> bool:
+def _is_on_platform(record: Record, platform: CpuSet) -> bool:
     if record.cpus is None or not record.cpus.value & platform:
         return False
     # Kubelet logs an entry's line when it hands a shared container the pool, too.
