@@ -11,7 +11,7 @@ from cpuaudit.accounting.occupants import Occupant, Occupants
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.node import Node
 from cpuaudit.parsers import counters, cpu_stats, interrupts
-from cpuaudit.parsers.counters import CpuTimes, Task
+from cpuaudit.parsers.counters import CpuTimes, TaskStat
 from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
@@ -163,7 +163,7 @@ class _Period:
         )
 
     def _seconds_of(
-        self, occupant: Occupant, tasks: dict[int, Task], shares: dict[int, tuple[float, bool]]
+        self, occupant: Occupant, tasks: dict[int, TaskStat], shares: dict[int, tuple[float, bool]]
     ) -> tuple[float | None, bool]:
         """An occupant's time on the CPUs, and whether that is an estimate."""
         before, after = self._cgroup_stats(occupant.cgroup)
@@ -185,7 +185,7 @@ class _Period:
     def _cgroup_stats(self, key: str | None) -> tuple[CpuStats, CpuStats]:
         return self._first.cgroups.get(key or "", CpuStats()), self._second.cgroups.get(key or "", CpuStats())
 
-    def _thread_seconds(self, tid: int, task: Task) -> float:
+    def _thread_seconds(self, tid: int, task: TaskStat) -> float:
         before = self._first.tasks.get(tid)
         seconds = task.seconds - (before.seconds if before else 0)
         # A script's short-lived children count as its own, unless one ended that was older than the sample.
@@ -199,7 +199,7 @@ class _Period:
             task.parent for tid, task in self._first.tasks.items() if tid == task.pid and tid not in self._second.tasks
         }
 
-    def _share_of(self, tid: int, task: Task, occupant: Occupant) -> tuple[float, bool]:
+    def _share_of(self, tid: int, task: TaskStat, occupant: Occupant) -> tuple[float, bool]:
         """The part of a thread's time that was on the CPUs, and whether that is an estimate."""
         mask = self._occupants.mask_of(tid) if self._is_sampled or len(occupant.pids) > 1 else occupant.cpus
         if mask and (mask <= self._cpus or not mask & self._cpus):

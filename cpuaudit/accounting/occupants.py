@@ -10,7 +10,7 @@ from typing import Literal
 from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.node import Node
-from cpuaudit.parsers.counters import Task
+from cpuaudit.parsers.counters import TaskStat
 from cpuaudit.parsers.processes import is_kernel_thread, is_per_cpu_thread
 
 OccupantKind = Literal["container", "service", "process", "kernel thread"]
@@ -54,7 +54,7 @@ class Occupants:
     def mask_of(self, tid: int) -> CpuSet | None:
         return self._mask_of.get(tid)
 
-    def adopt(self, tasks: dict[int, Task]) -> None:
+    def adopt(self, tasks: dict[int, TaskStat]) -> None:
         """Add the processes that the scan did not list: per-CPU kernel threads, and those that started since."""
         for tid, task in sorted(tasks.items()):
             if tid != task.pid or tid in self._by_pid or task.last_cpu is None:

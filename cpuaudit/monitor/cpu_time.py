@@ -17,7 +17,7 @@ _MOST_WORKLOADS = 5
 _IDLE_READS = 20  # how long a counter is still sent after its last container has gone
 
 
-class Account(NamedTuple):
+class CounterLabels(NamedTuple):
     """The labels of one counter of CPU time."""
 
     measure: str  # used or held
@@ -43,11 +43,11 @@ class CpuTime:
     """Adds up the containers' CPU time from read to read."""
 
     def __init__(self) -> None:
-        self._seconds: dict[Account, float] = {}
-        self._idle: Counter[Account] = Counter()
+        self._seconds: dict[CounterLabels, float] = {}
+        self._idle: Counter[CounterLabels] = Counter()
         self._last_usage: dict[str, float] = {}
         self._last_time: float | None = None
-        self.counters: dict[Account, int] = {}  # milliseconds
+        self.counters: dict[CounterLabels, int] = {}  # milliseconds
         self.platform_share: dict[str, float] = {}  # percent of the platform CPUs, by role
         self.busiest: dict[str, float] = {}  # the same for the few busiest workloads, as NAMESPACE/NAME
 
@@ -79,9 +79,9 @@ class CpuTime:
         self.busiest = {**left_the_list, **{name: min(100 * by_workload[name] / capacity, 100) for name in ranked}}
         self._last_time = now
 
-    def _used(self, node: Node, stats: dict[str, CpuStats]) -> tuple[dict[Account, float], dict[str, float]]:
+    def _used(self, node: Node, stats: dict[str, CpuStats]) -> tuple[dict[CounterLabels, float], dict[str, float]]:
         """The seconds since the last read: by account, and by workload for those on the platform CPUs."""
-        used: dict[Account, float] = {}
+        used: dict[CounterLabels, float] = {}
         by_workload: dict[str, float] = {}
         usage = {key: seconds for key, seconds in self._last_usage.items() if key in node.index.places}
         for container in node.running:
@@ -91,7 +91,7 @@ class CpuTime:
             # What a container used before the plugin's first read belongs to no period that we know.
             seconds = 0 if self._last_time is None else max(total - usage.get(container.id, 0), 0)
             usage[container.id] = total
-            account = Account("used", place_of(node, container), container.namespace or UNNAMED)
+            account = CounterLabels("used", place_of(node, container), container.namespace or UNNAMED)
             used[account] = used.get(account, 0) + seconds
             if seconds and account.place in _ON_PLATFORM.values():
                 name = f"{account.namespace}/{container.workload.name if container.workload else UNNAMED}"
@@ -100,13 +100,13 @@ class CpuTime:
         return used, by_workload
 
 
-def _held(node: Node) -> dict[Account, CpuSet]:
+def _held(node: Node) -> dict[CounterLabels, CpuSet]:
     """The exclusive and isolated CPUs of each namespace.
 
     The containers of one pod can hold the same CPUs, so sets are joined, not summed.
     """
-    held: dict[Account, CpuSet] = {}
+    held: dict[CounterLabels, CpuSet] = {}
     for container in node.pinned:
-        account = Account("held", container.pool, container.namespace or UNNAMED)
+        account = CounterLabels("held", container.pool, container.namespace or UNNAMED)
         held[account] = CpuSet.union((held.get(account), value_of(container.assigned)))
     return held

@@ -14,7 +14,7 @@ from cpuaudit.model.report import Host
 from cpuaudit.monitor import metrics
 from cpuaudit.monitor.alarms import Alarms, Notice, Standing
 from cpuaudit.monitor.changes import have_same_cpu_lists, is_as_judged
-from cpuaudit.monitor.cpu_time import Account, CpuTime
+from cpuaudit.monitor.cpu_time import CounterLabels, CpuTime
 from cpuaudit.monitor.metrics import Gauge
 from cpuaudit.monitor.sampler import Sampler
 from cpuaudit.parsers import cpu_stats
@@ -36,7 +36,7 @@ class Reading:
 
     gauges: list[Gauge]
     problem: str | None = None
-    counters: dict[Account, int] = field(default_factory=dict)
+    counters: dict[CounterLabels, int] = field(default_factory=dict)
     platform_share: dict[str, float] = field(default_factory=dict)  # percent, by role
     busiest: dict[str, float] = field(default_factory=dict)  # the same, by workload
     notices: list[Notice] = field(default_factory=list)

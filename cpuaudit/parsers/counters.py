@@ -25,7 +25,7 @@ class CpuTimes(NamedTuple):
     in_interrupts: float  # a part of `busy`
 
 
-class Task(NamedTuple):
+class TaskStat(NamedTuple):
     """A thread, or a whole process."""
 
     pid: int
@@ -69,7 +69,7 @@ def uptime(item: Item) -> Fact[int]:
     return Fact(int(seconds[0]), Evidence(item.path, item.line, item.text))
 
 
-def tasks(items: list[Item]) -> dict[int, Task]:
+def tasks(items: list[Item]) -> dict[int, TaskStat]:
     """By the thread's ID. A file that was read as its task ended is left out."""
     found = {}
     for item in items:
@@ -78,7 +78,7 @@ def tasks(items: list[Item]) -> dict[int, Task]:
         if match and pid.isdecimal():
             field = dict(enumerate(map(int, match[3].split()), 4))  # numbered as in proc(5)
             own, children = (field[14] + field[15]) / _TICKS_A_SECOND, (field[16] + field[17]) / _TICKS_A_SECOND
-            found[int(match[1])] = Task(int(pid), match[2], field[4], own, children, field[39], field[40])
+            found[int(match[1])] = TaskStat(int(pid), match[2], field[4], own, children, field[39], field[40])
     return found
 
 
@@ -102,6 +102,6 @@ def redact_ps(text: str) -> str:
     return "\n".join(kept)
 
 
-def ps_tasks(items: list[Item]) -> dict[int, Task]:
+def ps_tasks(items: list[Item]) -> dict[int, TaskStat]:
     rows = (map(int, row) for item in items for row in re.findall(r"(?m)^(\d+) (\d+) (\d+)$", item.text))
-    return {pid: Task(pid, "", 0, seconds, 0, None, priority) for pid, priority, seconds in rows}
+    return {pid: TaskStat(pid, "", 0, seconds, 0, None, priority) for pid, priority, seconds in rows}

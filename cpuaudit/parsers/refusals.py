@@ -19,7 +19,7 @@ PATTERN = (
 )
 
 
-class Cause(Enum):
+class RefusalCause(Enum):
     """What made kubelet refuse to start, which decides the remedy."""
 
     NO_RESERVATION = auto()
@@ -31,17 +31,17 @@ class Cause(Enum):
 
 # The first that matches counts. A manager is created from the settings, and only then reads its state.
 _CAUSES = {
-    "unable to determine reserved CPU|static policy requires systemreserved": Cause.NO_RESERVATION,
-    "initialize memory manager": Cause.OTHER,
-    "(?i)memory ?_?manager": Cause.MEMORY_STATE,
-    r"cpuset\.(?:cpus|mems)": Cause.CPUSET,
-    r"(?i)device ?(?:manager|plugin)|dra manager|allocation checkpoint|allocated_pods|pod_status_manager": Cause.OTHER,
-    "(?i)start cpu manager error|policy start error|invalid state|checkpoint|state file": Cause.CPU_STATE,
+    "unable to determine reserved CPU|static policy requires systemreserved": RefusalCause.NO_RESERVATION,
+    "initialize memory manager": RefusalCause.OTHER,
+    "(?i)memory ?_?manager": RefusalCause.MEMORY_STATE,
+    r"cpuset\.(?:cpus|mems)": RefusalCause.CPUSET,
+    r"(?i)device ?(?:manager|plugin)|dra manager|allocation checkpoint|allocated_pods|pod_status_manager": RefusalCause.OTHER,
+    "(?i)start cpu manager error|policy start error|invalid state|checkpoint|state file": RefusalCause.CPU_STATE,
 }
 
 
-def cause_in(line: str) -> Cause:
-    return next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, line)), Cause.OTHER)
+def cause_in(line: str) -> RefusalCause:
+    return next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, line)), RefusalCause.OTHER)
 
 
 def reason_in(message: str) -> str:

@@ -13,7 +13,7 @@ from cpuaudit.model.facts import Evidence, Fact, Gap, value_of
 from cpuaudit.node import Node
 from cpuaudit.parsers import refusals
 from cpuaudit.parsers.processes import RUNTIMES
-from cpuaudit.parsers.refusals import Cause
+from cpuaudit.parsers.refusals import RefusalCause
 from cpuaudit.parsers.state import CpuManagerState
 from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
@@ -36,13 +36,13 @@ _ANY_WORD_FROM_KUBELET = inputs.fact(
     "it needs the state file or the log",
 )
 _REMEDIES = {
-    Cause.NO_RESERVATION: "Reserve some CPUs with reservedSystemCPUs, or use the policy none. Deleting the state "
+    RefusalCause.NO_RESERVATION: "Reserve some CPUs with reservedSystemCPUs, or use the policy none. Deleting the state "
     "file does not help.",
-    Cause.MEMORY_STATE: "Undo the change to the memory or its reservation. To keep it: drain the node, stop kubelet, "
+    RefusalCause.MEMORY_STATE: "Undo the change to the memory or its reservation. To keep it: drain the node, stop kubelet, "
     "delete memory_manager_state, start kubelet. Leave cpu_manager_state alone: it is not the cause.",
-    Cause.CPUSET: "Kubelet could not write a cpuset. Check that the cgroups above it have those CPUs, that all of "
+    RefusalCause.CPUSET: "Kubelet could not write a cpuset. Check that the cgroups above it have those CPUs, that all of "
     "them are online, and that the cpuset controller is on. Deleting the state file does not help.",
-    Cause.OTHER: "Correct what kubelet names; its log has the whole error. Do not delete cpu_manager_state for this.",
+    RefusalCause.OTHER: "Correct what kubelet names; its log has the whole error. Do not delete cpu_manager_state for this.",
 }
 
 
@@ -75,7 +75,7 @@ def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
             rests_on=_VALIDATED,
             rests_on_settings=True,
             title="Kubelet will fail at its next restart",
-            remedy=_remedy(node, Cause.CPU_STATE),
+            remedy=_remedy(node, RefusalCause.CPU_STATE),
             victims=tuple(_holders_of(node, _offline(node))),
             # An allocation is two writes, and a reader can land between them.
             transient=bool(_unaccounted(node)),
@@ -99,7 +99,11 @@ def would_refuse_to_start(node: Node) -> bool:
 def _refused(node: Node, refusal: Fact[str], objections: list[_Objection]) -> Fault:
     cause, reasons = refusals.cause_in(refusal.evidence.text), "; ".join(each.reason for each in objections)
     message = ": ".join(filter(None, ("kubelet's latest start was refused", refusal.value or reasons)))
-    if refusal.value and reasons and (cause not in (Cause.CPU_STATE, Cause.NO_RESERVATION) or _offline(node)):
+    if (
+        refusal.value
+        and reasons
+        and (cause not in (RefusalCause.CPU_STATE, RefusalCause.NO_RESERVATION) or _offline(node))
+    ):
         message += f". Its state file would be refused now: {reasons}"
     return Fault(
         message,
@@ -115,10 +119,10 @@ def _quotes(objections: list[_Objection]) -> list[Evidence]:
     return list(dict.fromkeys(quote for each in objections for quote in each.evidence))
 
 
-def _remedy(node: Node, cause: Cause) -> str:
+def _remedy(node: Node, cause: RefusalCause) -> str:
     if _lacks_a_reservation(node):
-        return _REMEDIES[Cause.NO_RESERVATION]
-    if cause is not Cause.CPU_STATE:
+        return _REMEDIES[RefusalCause.NO_RESERVATION]
+    if cause is not RefusalCause.CPU_STATE:
         return _REMEDIES[cause]
     if offline := _offline(node):
         return f"Bring {offline.in_words} online again. If that cannot be done: {node.distribution.replace_state_file}."

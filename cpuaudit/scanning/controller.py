@@ -7,7 +7,7 @@ from shlex import quote
 
 from cpuaudit.errors import AuditError
 from cpuaudit.sources.api import kubectl
-from cpuaudit.transports.shell import Output, Shell
+from cpuaudit.transports.shell import Shell, ShellOutput
 
 _OPENRC = "/etc/platform/openrc"
 _COMMAND_SECONDS = 120
@@ -19,7 +19,7 @@ class Controller:
     def __init__(self, shell: Shell, root: str) -> None:
         self._shell, self._root = shell, root
 
-    def run(self, command: str, timeout: float | None = None) -> Output:
+    def run(self, command: str, timeout: float | None = None) -> ShellOutput:
         """Run a command in the environment that an operator's own shell would have. openrc is written for bash."""
         sourced = quote(f'. "$0" >&2\n{command}')
         lines = (

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from cpuaudit.model.method import Method
 from cpuaudit.transports.address import PasswordSource
 from cpuaudit.transports.deadline import Deadline
-from cpuaudit.transports.shell import LOW_PRIORITY, Output, Session
+from cpuaudit.transports.shell import LOW_PRIORITY, Session, ShellOutput
 
 
 class LocalTransport:
@@ -28,8 +28,8 @@ class LocalTransport:
 class LocalShell:
     """This machine's shell."""
 
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> Output:
-        """Run a script. Output goes to files, since a daemon that the script starts would hold a pipe open."""
+    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
+        """Run a script. ShellOutput goes to files, since a daemon that the script starts would hold a pipe open."""
         environment = {name: value for name, value in os.environ.items() if name != PasswordSource().variable}
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             child = subprocess.Popen(
@@ -46,8 +46,8 @@ class LocalShell:
                 os.killpg(child.pid, signal.SIGKILL)
                 child.wait()
                 if isinstance(error, subprocess.TimeoutExpired):
-                    return Output(124, b"", f"it did not end within {timeout:g} s".encode())
+                    return ShellOutput(124, b"", f"it did not end within {timeout:g} s".encode())
                 raise
             stdout.seek(0)
             stderr.seek(0)
-            return Output(status, stdout.read(), stderr.read())
+            return ShellOutput(status, stdout.read(), stderr.read())

@@ -10,7 +10,7 @@ from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
 from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.kube_client import KubeClient
-from cpuaudit.transports.shell import Output
+from cpuaudit.transports.shell import ShellOutput
 
 _STDIN, _STDOUT, _STDERR, _STATUS = range(4)  # a message's first byte
 
@@ -24,7 +24,7 @@ class PodShell:
     pod: str
     deadline: Deadline
 
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
         """Run a script. It goes in by standard input, since proxies refuse a URL that is long enough to hold it."""
         from websocket import WebSocketException
 
@@ -45,7 +45,7 @@ class PodShell:
             raise AuditError(f"the scan did not end within {self.deadline.seconds:g} s; raise --timeout")
         if not streams.get(_STATUS):
             raise AuditError("the connection to the debug pod was lost; try again")
-        return Output(_exit_status(json.loads(streams[_STATUS])), bytes(streams[_STDOUT]), bytes(streams[_STDERR]))
+        return ShellOutput(_exit_status(json.loads(streams[_STATUS])), bytes(streams[_STDOUT]), bytes(streams[_STDERR]))
 
     def _connect(self, command: list[str]) -> Any:
         from kubernetes.client import ApiException

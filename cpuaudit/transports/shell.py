@@ -9,7 +9,7 @@ from cpuaudit.model.method import Method
 from cpuaudit.transports.deadline import Deadline
 
 
-class Output(NamedTuple):
+class ShellOutput(NamedTuple):
     """What a script left behind."""
 
     status: int
@@ -30,7 +30,7 @@ LOW_PRIORITY = ("nice", "-n", "10")
 class Shell(Protocol):
     """A POSIX shell on some host."""
 
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
         """Run a script, and wait for it."""
 
 

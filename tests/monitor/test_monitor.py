@@ -2,7 +2,7 @@
 
 import pytest
 
-from cpuaudit.monitor.cpu_time import Account
+from cpuaudit.monitor.cpu_time import CounterLabels
 from cpuaudit.monitor.log_follower import LogFollower
 from cpuaudit.monitor.monitor import Monitor
 from cpuaudit.sources.host.folder import Folder
@@ -36,14 +36,14 @@ def test_time_is_told_apart_by_place_and_never_steps_back(read, cgroup_version):
     arrived = read(host(6, Container("monitor/beat-0", entry="0-1", cpu_seconds=15)))
     assert arrived.platform_share == {"platform": 10, "application": 25, "unknown": 0}
     assert read(host(9)).counters == {
-        Account("used", "platform", "kube-system"): 9_000,
-        Account("used", "application-on-platform", "monitor"): 15_000,
-        Account("used", "mixed", "shop"): 9_000,
-        Account("used", "exclusive", "telco"): 36_000,
-        Account("held", "exclusive", "telco"): 240_000,
+        CounterLabels("used", "platform", "kube-system"): 9_000,
+        CounterLabels("used", "application-on-platform", "monitor"): 15_000,
+        CounterLabels("used", "mixed", "shop"): 9_000,
+        CounterLabels("used", "exclusive", "telco"): 36_000,
+        CounterLabels("held", "exclusive", "telco"): 240_000,
     }
     again = read(host(9, Container("monitor/beat-1", entry="0-1", cpu_seconds=1)))
-    assert again.counters[Account("used", "application-on-platform", "monitor")] == 16_000
+    assert again.counters[CounterLabels("used", "application-on-platform", "monitor")] == 16_000
 
 
 def test_a_finding_is_notified_once_it_has_lasted_and_only_once(read):

@@ -16,7 +16,7 @@ from cpuaudit.errors import AuditError
 from cpuaudit.model.method import Method
 from cpuaudit.sources import evidence, paste, sampling
 from cpuaudit.sources.archive import hosts, reader, streams, tree
-from cpuaudit.sources.archive.hosts import Place
+from cpuaudit.sources.archive.hosts import Location
 from cpuaudit.sources.archive.members import Budget, Slice
 from cpuaudit.sources.archive.tree import Tree
 from cpuaudit.sources.capture import Capture, Missing
@@ -106,14 +106,14 @@ def _archive_sources(path: str, stream: Any) -> Iterator[FileSource]:
     else:
         yield FileSource(
             path,
-            [partial(hosts.read_all, partial(reader.read_slice, path, part, budget), Place(path))],
+            [partial(hosts.read_all, partial(reader.read_slice, path, part, budget), Location(path))],
             is_on_disk=True,
         )
 
 
 def _sources_in(found: Tree, target: str) -> Iterator[FileSource]:
     bundles: dict[tuple[str, ...], list[_Read]] = {}
-    for part in hosts.readers(found, Place(target)):
+    for part in hosts.readers(found, Location(target)):
         bundles.setdefault(part.place.bundle, []).append(part.read)
     return (FileSource(target, reads, is_on_disk=True) for reads in bundles.values())
 
@@ -150,7 +150,7 @@ def _fail(error: AuditError) -> list[HostEvidence]:
 
 
 def _read_archive(name: str, stream: Any) -> list[HostEvidence]:
-    return hosts.read_all(partial(reader.ArchiveReader(name, Budget(name)).read, stream), Place(name))
+    return hosts.read_all(partial(reader.ArchiveReader(name, Budget(name)).read, stream), Location(name))
 
 
 def _read_texts(texts: list[tuple[str, Any, str | None]]) -> list[HostEvidence]:

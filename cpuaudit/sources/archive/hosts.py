@@ -22,7 +22,7 @@ from cpuaudit.sources.source import HostEvidence
 NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence"
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where a Tree is."""
 
     target: str
@@ -31,7 +31,7 @@ class Place(NamedTuple):
     inside_host: bool = False  # under a host's root, where most things are not hosts
     notes: tuple[str, ...] = ()
 
-    def child(self, name: str) -> Place:
+    def child(self, name: str) -> Location:
         return self._replace(names=(*self.names, name))
 
     @property
@@ -45,36 +45,36 @@ class Place(NamedTuple):
         return names[:-1] if names and identity.collected(names[-1]) else self.names
 
 
-class Reader(NamedTuple):
+class HostReader(NamedTuple):
     """Reads the hosts at one place."""
 
-    place: Place
+    place: Location
     read: Callable[[], list[HostEvidence]]
 
 
-def readers(tree: Tree, place: Place) -> Iterator[Reader]:
+def readers(tree: Tree, place: Location) -> Iterator[HostReader]:
     """A reader for each host, for each archive that has not been read, and for each part that cannot be."""
     if not tree.may_hold_a_host:
         if not place.inside_host:
             yield _unread(place, f"{place.path} {NO_HOST}; check it")
         return
     if tree.is_must_gather:
-        yield Reader(place, partial(_read_must_gather, tree, place))
+        yield HostReader(place, partial(_read_must_gather, tree, place))
         others = {name: each for name, each in tree.folders.items() if name not in must_gather.FOLDERS}
         tree = replace(tree, folders={name: each for name, each in others.items() if each.may_hold_a_host})
     if tree.saved:
-        yield Reader(place, lambda: [_saved_host(each, place) for each in tree.saved])
+        yield HostReader(place, lambda: [_saved_host(each, place) for each in tree.saved])
     if tree.host:
-        yield Reader(place, partial(_read_host, tree.host, place, tree.damage))
+        yield HostReader(place, partial(_read_host, tree.host, place, tree.damage))
     elif tree.damage and (tree.is_archive or not place.inside_host):
         yield _unread(place, tree.damage)
     # Deeper inside a host, a loose state file is that host's own, under kubelet's --root-dir.
     if tree.has_loose_host and not place.inside_host:
-        yield Reader(place, partial(_read_loose, tree.texts, place))
+        yield HostReader(place, partial(_read_loose, tree.texts, place))
     yield from _readers_below(tree, place._replace(inside_host=place.inside_host or tree.host is not None))
 
 
-def _readers_below(tree: Tree, place: Place) -> Iterator[Reader]:
+def _readers_below(tree: Tree, place: Location) -> Iterator[HostReader]:
     archives = sorted((*tree.archives, *tree.opened))
     if tree.is_archive and len(tree.folders) == 1 and not archives:
         place = place._replace(wrappers=place.wrappers | {len(place.names)})
@@ -92,24 +92,24 @@ def _readers_below(tree: Tree, place: Place) -> Iterator[Reader]:
         if name in tree.opened:
             yield from readers(tree.opened[name], place.child(name))
         else:
-            yield Reader(place.child(name), partial(read_all, tree.archives[name], place.child(name)))
+            yield HostReader(place.child(name), partial(read_all, tree.archives[name], place.child(name)))
     for name, reason in sorted(tree.unreadable.items()):
         if name in tree.unreadable_archives or not place.inside_host:
             yield _unread(place.child(name), reason)
 
 
-def read_all(read_tree: Callable[[], Tree], place: Place) -> list[HostEvidence]:
+def read_all(read_tree: Callable[[], Tree], place: Location) -> list[HostEvidence]:
     """Read a tree and every host in it."""
     return [host for reader in readers(read_tree(), place) for host in reader.read()]
 
 
-def _saved_host(capture: Capture, place: Place) -> HostEvidence:
+def _saved_host(capture: Capture, place: Location) -> HostEvidence:
     """A host of a saved capture, which keeps its own system if it has one."""
     system = capture.system or identity.system_in_path(place.names, capture.hostname)
     return HostEvidence(replace(capture, source=place.target, system=system))
 
 
-def _read_host(read: Callable[[], HostEvidence], place: Place, damage: str | None) -> list[HostEvidence]:
+def _read_host(read: Callable[[], HostEvidence], place: Location, damage: str | None) -> list[HostEvidence]:
     try:
         host = read()
     except AuditError as error:
@@ -119,7 +119,7 @@ def _read_host(read: Callable[[], HostEvidence], place: Place, damage: str | Non
     return [_located(host, place)]
 
 
-def _read_must_gather(tree: Tree, place: Place) -> list[HostEvidence]:
+def _read_must_gather(tree: Tree, place: Location) -> list[HostEvidence]:
     """The folders above a must-gather's nodes are named after a random number and an image, and so name no system."""
     captures = must_gather.captures_in(tree, place.target)
     if not captures:
@@ -131,7 +131,7 @@ def _read_must_gather(tree: Tree, place: Place) -> list[HostEvidence]:
     return list(map(HostEvidence, captures))
 
 
-def _read_loose(texts: list[paste.Text], place: Place) -> list[HostEvidence]:
+def _read_loose(texts: list[paste.Text], place: Location) -> list[HostEvidence]:
     """A folder's loose files are one host, unless they contradict that."""
     try:
         captures = paste.captures_of(texts)
@@ -140,7 +140,7 @@ def _read_loose(texts: list[paste.Text], place: Place) -> list[HostEvidence]:
     return [_located(HostEvidence(capture), place) for capture in captures]
 
 
-def _unread(place: Place, reason: str) -> Reader:
+def _unread(place: Location, reason: str) -> HostReader:
     """A host that says only why it could not be read, so that it does not vanish."""
 
     def read() -> list[HostEvidence]:
@@ -149,10 +149,10 @@ def _unread(place: Place, reason: str) -> Reader:
             capture.add(Kind.HOSTNAME, Item(place.path, identity.unpacked_name(place.names[-1])))
         return [_located(HostEvidence(capture), place)]
 
-    return Reader(place, read)
+    return HostReader(place, read)
 
 
-def _located(host: HostEvidence, place: Place) -> HostEvidence:
+def _located(host: HostEvidence, place: Location) -> HostEvidence:
     """Add what the path to a host says: its system, and in a bundle its name and the time."""
     capture = host.capture
     own_name = os.path.basename(os.path.abspath(place.target))

@@ -19,7 +19,7 @@ from cpuaudit.model import limits
 _EXTENSION_HEADERS = (tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK, tarfile.XHDTYPE, tarfile.XGLTYPE)
 
 
-class Member(NamedTuple):
+class ArchiveMember(NamedTuple):
     """One entry of an archive. Its content can be read only until the next is asked for."""
 
     name: str  # starts with a slash
@@ -118,36 +118,36 @@ class _StrictHeader(tarfile.TarInfo):
         return super()._proc_member(archive)  # type: ignore[misc]
 
 
-def members_of(stream: Any, budget: Budget) -> Iterator[Member]:
+def members_of(stream: Any, budget: Budget) -> Iterator[ArchiveMember]:
     """The members of an archive, which `streams.uncompressed` has opened."""
     return _zip_members(stream, budget) if stream.is_zip else _tar_members(stream, budget)
 
 
-def tar_index(part: Slice) -> Iterator[tuple[Member, Slice | None]]:
+def tar_index(part: Slice) -> Iterator[tuple[ArchiveMember, Slice | None]]:
     """The members of an uncompressed tar on disk, each regular file with where it is. No content is read."""
     with part.open() as file, tarfile.open(fileobj=file, mode="r:", tarinfo=_StrictHeader) as archive:
         while info := archive.next():
             is_plain = info.isreg() and not info.issparse()
             where = Slice(part.path, part.offset + info.offset_data, info.size) if is_plain else None
-            yield Member(_absolute(info.name), info.size, is_folder=info.isdir()), where
+            yield ArchiveMember(_absolute(info.name), info.size, is_folder=info.isdir()), where
 
 
 def _absolute(name: str) -> str:
     return "/" + "/".join(part for part in name.split("/") if part not in ("", "."))
 
 
-def _tar_members(stream: Any, budget: Budget) -> Iterator[Member]:
+def _tar_members(stream: Any, budget: Budget) -> Iterator[ArchiveMember]:
     with tarfile.open(fileobj=stream, mode="r|", bufsize=2**16, tarinfo=_StrictHeader) as archive:
         while info := archive.next():
             archive.members.clear()  # type: ignore[attr-defined]
             budget.add_member(info.size)
             content = archive.extractfile(info) if info.isreg() else None
-            yield Member(_absolute(info.name), info.size, content, info.isdir(), info.islnk())
+            yield ArchiveMember(_absolute(info.name), info.size, content, info.isdir(), info.islnk())
     while stream.read(limits.MIB):  # gzip's checksum comes last
         budget.add_member(limits.MIB)
 
 
-def _zip_members(stream: Any, budget: Budget) -> Iterator[Member]:
+def _zip_members(stream: Any, budget: Budget) -> Iterator[ArchiveMember]:
     # A zip's index is at its end, so a stream has to be held until that is reached.
     with tempfile.TemporaryFile() as held:
         shutil.copyfileobj(stream, held)
@@ -156,7 +156,7 @@ def _zip_members(stream: Any, budget: Budget) -> Iterator[Member]:
                 budget.add_member(info.file_size)
                 name = _absolute(info.filename.replace("\\", "/"))  # as PowerShell writes it
                 if info.is_dir() or stat.S_ISLNK(info.external_attr >> 16):
-                    yield Member(name, is_folder=info.is_dir())
+                    yield ArchiveMember(name, is_folder=info.is_dir())
                     continue
                 try:
                     content = archive.open(info)
@@ -165,4 +165,4 @@ def _zip_members(stream: Any, budget: Budget) -> Iterator[Member]:
                         "a zip file is encrypted, or its compression is not supported; unpack it"
                     ) from None
                 with content:
-                    yield Member(name, info.file_size, content)
+                    yield ArchiveMember(name, info.file_size, content)

@@ -18,7 +18,7 @@ from cpuaudit.model import identity, limits
 from cpuaudit.model.method import Method
 from cpuaudit.sources import evidence, sampling
 from cpuaudit.sources.archive import saved, streams
-from cpuaudit.sources.archive.members import Budget, Member, Slice, members_of, tar_index
+from cpuaudit.sources.archive.members import ArchiveMember, Budget, Slice, members_of, tar_index
 from cpuaudit.sources.archive.tree import NAMESPACES, SYSTEM_FOLDERS, Tree, is_passed_over, is_unwanted
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.collector import Collector
@@ -56,7 +56,7 @@ def index(shown_as: str, part: Slice, stream: Any, budget: Budget, depth: int = 
     """Treat an uncompressed tar of other archives, as a bundle is, like a folder. None for any other archive."""
     if stream.was_compressed or not stream.is_tar or depth > limits.ARCHIVE_DEPTH:
         return None
-    members: list[tuple[Member, Slice | None]] = []
+    members: list[tuple[ArchiveMember, Slice | None]] = []
     try:
         for member, where in tar_index(part):
             is_a_hosts_file = _SYSTEM_FOLDER.search(member.name + "/") or f"/{saved.MEMBER}" in member.name
@@ -177,7 +177,7 @@ class ArchiveReader:
                 shown_as = f"{supposed_root}/{name}"[1:]
                 folder.add_unreadable(name, f"{shown_as} is named like a system folder; unpack the archive first")
 
-    def _add(self, member: Member) -> None:
+    def _add(self, member: ArchiveMember) -> None:
         name = member.name
         if any(map(is_passed_over, name.split("/"))):
             return
@@ -202,7 +202,7 @@ class ArchiveReader:
         else:
             self._add_loose(member)
 
-    def _add_loose(self, member: Member) -> None:
+    def _add_loose(self, member: ArchiveMember) -> None:
         """Add a member that is not under a host's system folders."""
         path, _, name = member.name.rpartition("/")
         folder, shown_as = self._tree.at(path), member.name[1:]
@@ -231,7 +231,7 @@ class ArchiveReader:
             folder.texts.clear()
             raise
 
-    def _add_evidence(self, member: Member, prefix: str, path: str, spec: EvidenceSpec) -> None:
+    def _add_evidence(self, member: ArchiveMember, prefix: str, path: str, spec: EvidenceSpec) -> None:
         if prefix not in self._hosts:
             self._budget.add_host()
             self._hosts[prefix] = _Host()
@@ -256,7 +256,7 @@ class ArchiveReader:
         if spec.kind in (Kind.STATE, Kind.HOSTNAME) and before not in (None, collector.files[spec].get(path)):
             raise AuditError(f"{self._name} holds two different {path}, as if of two hosts; pack each in a folder")
 
-    def _set_aside(self, host: _Host, path: str, member: Member) -> None:
+    def _set_aside(self, host: _Host, path: str, member: ArchiveMember) -> None:
         """Put off searching a rotated log: it is read again from disk, or else held, if there is room."""
         content: Any = member.content
         if self._read_again:

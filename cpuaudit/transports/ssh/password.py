@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cpuaudit.errors import AuditError
 from cpuaudit.transports.address import PasswordSource
 from cpuaudit.transports.deadline import Deadline
-from cpuaudit.transports.shell import Output
+from cpuaudit.transports.shell import ShellOutput
 from cpuaudit.transports.ssh.terminal import Terminal
 
 _MOST_REJECTIONS = 3  # by different systems, while none has accepted it
@@ -98,7 +98,7 @@ def _output_of(command: str) -> str:
     if done.returncode or not lines or not lines[0]:
         # Only its standard error is shown, since its output may be the password.
         raise AuditError(
-            f"the password command gave no password: {Output(done.returncode, b'', done.stderr).complaint}"
+            f"the password command gave no password: {ShellOutput(done.returncode, b'', done.stderr).complaint}"
         )
     return lines[0]
 

@@ -15,7 +15,7 @@ import paramiko
 from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
 from cpuaudit.transports.deadline import Deadline
-from cpuaudit.transports.shell import LOW_PRIORITY, Output, Session
+from cpuaudit.transports.shell import LOW_PRIORITY, Session, ShellOutput
 from cpuaudit.transports.ssh.connection import LOST, Connection
 from cpuaudit.transports.ssh.terminal import EXPIRED, expired_message
 
@@ -65,7 +65,7 @@ class RemoteShell:
                     )
         return True
 
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
         end = f"\n{self._mark}".encode()
         job = f"(eval {quote(script)}); printf '\\n%s %3d' {self._mark} $?; printf '\\n%s' {self._mark} >&2"
         self.stdout, self.stderr = bytearray(), bytearray()
@@ -82,7 +82,7 @@ class RemoteShell:
             raise AuditError("the connection was lost in the middle of the scan; try again")
         self.send("job=\n")
         stdout, _, status = bytes(self.stdout).rpartition(end)
-        return Output(int(status[:4]), stdout, bytes(self.stderr).rpartition(end)[0])
+        return ShellOutput(int(status[:4]), stdout, bytes(self.stderr).rpartition(end)[0])
 
 
 class _Starter:
@@ -121,7 +121,7 @@ def plain_shell(connection: Connection, deadline: Deadline) -> RemoteShell:
     starter = _Starter(connection, deadline)
     shell = starter.start(starter.shell_command)
     if not starter.settle(shell):
-        said = Output(1, bytes(shell.stdout[-4096:]), bytes(shell.stderr[-4096:])).complaint
+        said = ShellOutput(1, bytes(shell.stdout[-4096:]), bytes(shell.stderr[-4096:])).complaint
         raise AuditError(f"the session ended before a shell started ({said}); try `ssh {connection.name} true`")
     return shell
 
@@ -175,7 +175,7 @@ def _says_expired(shell: RemoteShell) -> bool:
 def _complaint(shell: RemoteShell) -> str:
     if b"exec: " in shell.stderr and b"Permission denied" in shell.stderr:
         return "its rule for this user has NOEXEC, so a root shell can run nothing"
-    return Output(1, b"", bytes(shell.stderr[-4096:])).complaint.rpartition("-password")[2]
+    return ShellOutput(1, b"", bytes(shell.stderr[-4096:])).complaint.rpartition("-password")[2]
 
 
 class ControllerShell:
@@ -184,7 +184,7 @@ class ControllerShell:
     def __init__(self, connect: Callable[[], Connection], default_timeout: float, interrupted: threading.Event) -> None:
         self._connect, self._default_timeout, self._interrupted = connect, default_timeout, interrupted
 
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> Output:
+    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
         connection = self._connect()
         with Deadline(timeout or self._default_timeout, self._interrupted) as deadline:
             try:
@@ -199,4 +199,4 @@ class ControllerShell:
                     if deadline.expired
                     else str(error) or "the connection was lost"
                 )
-                return Output(255, b"", cause.encode())
+                return ShellOutput(255, b"", cause.encode())
