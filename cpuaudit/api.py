@@ -47,7 +47,7 @@ def scan(
     debug_image: str = Request.debug_image,
     debug_namespace: str | None = None,
 ) -> Report:
-    """As `cpuaudit scan`. A host that cannot be reached is in the report; a wrong request raises AuditError."""
+    """Scan targets, as `cpuaudit scan` does. An unreachable host is in the report; a bad request raises AuditError."""
     _check_fail_on(fail_on)
     if isinstance(timeout, bool) or not isinstance(timeout, (int, float)) or not 0 < timeout <= 86400:
         raise UsageError(f"timeout must be a number of seconds from above 0 to 86400, not {timeout!r}")
@@ -113,7 +113,7 @@ def _check_report(name: str, report: object) -> None:
 
 
 def load(path: _Path) -> Report:
-    """A result that was saved as JSON."""
+    """Load a result that was saved as JSON."""
     return json_result.load(_path(path))
 
 
@@ -125,7 +125,7 @@ def compare(
     fail_on: FailOn = "warning",
     policy: _Path | None = None,
 ) -> Report:
-    """As `cpuaudit check --baseline`: new findings fail, and so does any finding in `namespaces`."""
+    """Compare two results, as `check --baseline` does. New findings fail, and so does any in `namespaces`."""
     _check_fail_on(fail_on)
     _check_report("after", after)
     if before is not None:
@@ -140,7 +140,7 @@ def compare(
 
 
 def assert_passes(report: Report) -> None:
-    """Fails on `incomplete` too. The message is the table."""
+    """Raise AssertionError, with the report's table as its message, unless the verdict is pass."""
     __tracebackhide__ = True
     _check_report("report", report)
     if report.verdict != "pass":

@@ -27,7 +27,7 @@ def count(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In the unit that suits it, such as `42 s` or `3.1 h`."""
+    """Write a length of time in the unit that suits it, such as `42 s` or `3.1 h`."""
     for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.1f} {unit}"

@@ -31,7 +31,7 @@ class Use:
 
     @property
     def is_roaming(self) -> bool:
-        """Whether it is the host's own, and may run elsewhere. An even split of its total then says little."""
+        """Whether this is a host process that may run on other CPUs too, so that its time here is only a guess."""
         return self.is_estimate and self.occupant.kind != "container"
 
 
@@ -81,7 +81,7 @@ class _Counters:
 
 
 def attribute(node: Node, cpus: CpuSet, samples: CounterSamples | None) -> Attribution:
-    """Without samples, the totals in the node's own capture are taken as the second reading, and zero as the first."""
+    """Work out who used some CPUs: between two samples, or without samples, since each process started."""
     first = _Counters(samples.first if samples else Capture(node.capture.source, node.capture.method))
     second = _Counters(samples.second if samples else node.capture)
     occupants = Occupants(node)
@@ -101,7 +101,7 @@ def attribute(node: Node, cpus: CpuSet, samples: CounterSamples | None) -> Attri
 
 
 def _own_share(node: Node, cpus: CpuSet) -> float:
-    """The part of cpuaudit's own time that falls on these CPUs, if it has the mask that logins get."""
+    """Return the share of cpuaudit's own time that falls on these CPUs, assuming that it has PID 1's mask."""
     login = next((each.cpus for each in node.host_processes if each.pid == 1), None) or node.online or cpus
     return len(login & cpus) / len(login)
 
@@ -218,7 +218,7 @@ class _Period:
         )
 
     def interrupts(self, node: Node) -> Iterator[InterruptUse]:
-        """Those that fired on the CPUs, the busiest first, and then those that are only routed there."""
+        """Return the interrupts that fired on the CPUs, the busiest first, then those that are only routed there."""
         routed = {str(each.number): each for each in node.parsed.interrupts if each.cpus.value & self._cpus}
         fired = []
         for key, after in self._second.interrupts.items():

@@ -55,7 +55,7 @@ _PENDING_COLUMNS = {
 
 
 def peak(pod: Pod, need: Callable[[ContainerSpec], int]) -> int:
-    """The most of something that a pod needs at once.
+    """Return the most of a resource that a pod needs at any one time.
 
     Kubernetes' own formula: sidecars run beside every later init container, and beside the application.
     """
@@ -257,7 +257,7 @@ def _by_system(hosts: list[Scanned]) -> list[_System]:
 
 
 def _joined(clusters: list[Cluster]) -> Cluster:
-    """One view of a cluster, where each host has asked the API about itself."""
+    """Merge what several hosts learnt from the API into one view of their cluster."""
     return clusters[0] if len(clusters) == 1 else kube.parse(found for each in clusters for found in each.objects)
 
 

@@ -129,7 +129,7 @@ def _host_in(labels: dict[str, str]) -> str:
 
 
 def _core_hours(milliseconds: float) -> float:
-    """To four decimals, or more where those would make a real load zero."""
+    """Convert CPU time to hours, rounded to four decimals, or to more if a small load would round to zero."""
     hours = milliseconds / _MS_PER_HOUR
     return round(hours, 4) or float(f"{hours:.2g}")
 

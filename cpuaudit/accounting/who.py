@@ -217,7 +217,7 @@ def _interrupt_table(rows: list[Row], is_fleet: bool) -> Table:
 
 
 def _unused(columns: dict[str, str], rows: list[Row], is_fleet: bool) -> tuple[str, ...]:
-    """The columns that would tell a person nothing."""
+    """Return the columns to hide: the empty ones, and the host if there is only one."""
     empty = tuple(key for key in columns if all(row[key] is None or row[key] is False for row in rows))
     return empty if is_fleet else ("host", *empty)
 

@@ -71,7 +71,7 @@ def _file_time(path: str) -> str | None:
 
 
 def _load_saved(request: Request, run: str | None) -> Report | None:
-    """The saved results among the targets, as one; None if the targets are to be scanned."""
+    """Load and merge the targets if they are saved results. Return None if they are hosts to scan."""
     from cpuaudit.gate.merge import merge
     from cpuaudit.render import json_result
     from cpuaudit.rules.verdict import conclude

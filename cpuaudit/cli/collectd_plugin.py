@@ -79,7 +79,7 @@ def _code() -> Iterator[tuple[str, bytes]]:
 
 
 def _packed(files: dict[str, bytes]) -> bytes:
-    """A tar for the playbook, which copies one file far faster than a hundred. It changes only if they do."""
+    """Pack the files into a reproducible tar. Ansible copies one file far faster than a hundred."""
     import tarfile
 
     packed = io.BytesIO()

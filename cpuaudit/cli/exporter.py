@@ -44,7 +44,7 @@ class Exporter:
                 self._read()
 
     def answer(self, path: str) -> tuple[HTTPStatus, str]:
-        """A blind monitor is healthy, since a restart would not help it, and its metrics must still be scraped."""
+        """Answer an HTTP request. An exporter that cannot read its host is still healthy: a restart would not help."""
         if path not in ("/metrics", "/healthz"):
             return HTTPStatus.NOT_FOUND, "cpuaudit serves /metrics and /healthz\n"
         if time.monotonic() - self._read_at > self._interval + _STUCK_SECONDS:

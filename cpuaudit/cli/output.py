@@ -147,7 +147,9 @@ class Output:
                 return
         # Whoever reads only standard error still learns why nothing was proved.
         causes = [*map(headline.cause_of, failed), *report.problems]
-        for cause in causes or ([headline.why_incomplete(report)] if report.verdict == "incomplete" else []):
+        if not causes and report.verdict == "incomplete":
+            causes = [headline.why_incomplete(report)]
+        for cause in causes:
             complain(cause)
 
     def figures(self, figures: Figures, *, interrupted: bool = False) -> NoReturn:

@@ -238,7 +238,7 @@ def _placement_in(host: Host, finding: Finding) -> set[tuple[object, ...]]:
 
 
 def _pods_on(host: Host) -> Iterator[list[ContainerResult]]:
-    """The containers of each named pod that has one running."""
+    """Group the containers of a host by pod. Pods that are unnamed, or have wholly exited, are left out."""
     pods: dict[tuple[str | None, ...], list[ContainerResult]] = {}
     for each in host.containers:
         if each.namespace:
@@ -270,7 +270,7 @@ def _change_finding(rule: ChangeRule, container: ContainerResult, message: str, 
 
 
 def _absent(old: Host, after: Report) -> Host:
-    """A host of the baseline that was not scanned now."""
+    """Make the result for a host that is in the baseline and was not scanned now."""
     nodes = (after.api_nodes or {}).get(old.system or "")
     if nodes is not None and old.node_name and old.node_name not in nodes:
         left = failed_host(old.name, old.source, "in the baseline, but the API no longer lists it", old.system)

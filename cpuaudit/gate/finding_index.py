@@ -17,7 +17,7 @@ class Seriousness(NamedTuple):
     waived: bool
 
     def covers(self, finding: Finding) -> bool:
-        """Whether a finding is no worse than this, and has not lost its waiver."""
+        """Return whether a finding is no more severe than this one was, and still has any waiver that it had."""
         return self.rank <= rank(finding.severity) and (bool(finding.waiver) or not self.waived)
 
 

@@ -65,7 +65,7 @@ def _refuse_if_unlike(reports: list[Report]) -> None:
 
 
 def _counted(copies: list[Host]) -> Host:
-    """The one that stands for a host that several results have."""
+    """Choose among several results for one host: the latest that was read, or else the worst."""
     read = [host for host in copies if host.was_read] or copies
     has_times = all(host.taken_at for host in read)
 
@@ -77,7 +77,7 @@ def _counted(copies: list[Host]) -> Host:
 
 
 def _told_apart(results: dict[str, Report]) -> Iterator[Host]:
-    """Every host. Where two results have different hosts of one name, their files name their systems."""
+    """Yield every host. If different hosts have one name, take each one's system from the name of its file."""
     first_of: dict[str, tuple[str, Host]] = {}
     colliding = set()
     for path, report in results.items():

@@ -56,7 +56,9 @@ def _pair_by_pods(old: list[Host], new: list[Host], successors: dict[int, Host])
     taken = {id(host) for host in successors.values()}
     holders: dict[tuple[str | None, str], list[Host]] = {}
     for host in new:
-        for uid in () if id(host) in taken else host.pod_uids:
+        if id(host) in taken:
+            continue
+        for uid in host.pod_uids:
             holders.setdefault((host.name, uid), []).append(host)
     for host in old:
         if id(host) not in successors:

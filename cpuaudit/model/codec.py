@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 def plain(value: Any) -> Any:
-    """The `default` of `json.dumps`."""
+    """Turn a CpuSet or a dataclass into what `json.dumps` can write."""
     if isinstance(value, CpuSet):
         return str(value)
     names, values, omitted = _layout(value.__class__)

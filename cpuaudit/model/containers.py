@@ -211,7 +211,7 @@ class Container(NamedTuple):
 
     @property
     def pod_key(self) -> str | None:
-        """The same for the containers of one pod, or None if the pod is not known."""
+        """A key by which to group a pod's containers. None if the pod is unknown."""
         return self.pod_uid or (f"{self.namespace}/{self.pod}" if self.pod else None)
 
     @property

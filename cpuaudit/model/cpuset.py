@@ -22,8 +22,10 @@ class CpuSet:
     @staticmethod
     @lru_cache(maxsize=4096)
     def parse(text: str) -> CpuSet:
+        if not text.strip():
+            return CpuSet(0)
         mask = 0
-        for part in text.split(",") if text.strip() else ():
+        for part in text.split(","):
             match = _RANGE.fullmatch(part)
             if not match:
                 raise ParseError(f"{text[:40]!r} is not a CPU list such as 0,2,4-7")
@@ -98,7 +100,7 @@ NO_CPUS = CpuSet()
 
 @lru_cache(maxsize=4096)
 def _shared(mask: int) -> CpuSet:
-    """One object for each set, so that a fleet's results hold no copies."""
+    """Return one shared object for equal sets, so that a fleet's results hold no copies."""
     return CpuSet(mask)
 
 

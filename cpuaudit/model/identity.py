@@ -33,7 +33,7 @@ def is_named_like_an_archive(name: str) -> bool:
 
 
 def collected(name: str) -> tuple[str, str] | None:
-    """The name and the time in the name of a folder or archive, if `collect` made it."""
+    """Return the host's name and the time from the name of a folder or archive that `collect` made."""
     match = _COLLECT_NAME.fullmatch(unpacked_name(name))
     return (match[1], "{}-{}-{}T{}:{}:{}".format(*match.groups()[1:])) if match else None
 
@@ -50,7 +50,7 @@ def system_in_path(names: Sequence[str], host: str | None) -> str | None:
 
 
 def system_in_address(address: str, host: str | None) -> str | None:
-    """The system of a StarlingX controller that was reached by another name, as one is by its floating address."""
+    """Name a StarlingX controller's system after the address that reached it, unless that is its own name."""
     is_by_own_name = address.lower() == (host or "").lower()
     return address if host and re.fullmatch(r"controller-[01]", host) and not is_by_own_name else None
 

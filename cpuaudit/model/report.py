@@ -136,7 +136,7 @@ class Finding:
 
     @property
     def standing(self) -> str:
-        """What it counts as: its severity, unless it is waived, or only the baseline has it."""
+        """The finding's severity, or a word for why it does not count: it is waived, or only the baseline has it."""
         if self.change and not self.present:
             return self.change
         return "waived" if self.waiver else self.severity
@@ -175,7 +175,7 @@ class RuleRun:
 
     @property
     def is_blind(self) -> bool:
-        """Whether the rule's silence says nothing at all."""
+        """Whether the rule was not checked at all, so that its lack of findings proves nothing."""
         return self.outcome in ("inconclusive", "skipped")
 
 
@@ -252,7 +252,7 @@ class Host:
 
     @cached_property
     def judged(self) -> list[ContainerResult]:
-        """The containers whose placement was settled. One that is off the platform CPUs needs no name for that."""
+        """The containers whose placement could be judged. An unnamed one counts if it is off the platform CPUs."""
         if self.status == "not-applicable" or not self.cpus.platform:
             return []
         placed = (each for each in self.containers if each.state != "exited" and each.cpus)
@@ -326,7 +326,7 @@ class Report:
     api_nodes: Optional[dict[str, list[str]]] = None  # the nodes that each system's API listed; "" is no system
 
     def decided(self) -> "Report":
-        """The same, with the verdict that follows from its content."""
+        """Return this report with its verdict worked out from its hosts and problems."""
         return replace(self, verdict=_verdict_of(self))
 
     @property

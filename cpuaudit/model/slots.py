@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def slotted(cls: type[T]) -> type[T]:
-    """The same frozen dataclass, with `__slots__`."""
+    """Add `__slots__` to a frozen dataclass, which Python 3.9 cannot do itself."""
     names = tuple(field.name for field in dataclasses.fields(cast(Any, cls)))
     values = attrgetter(*names)
     members = {key: value for key, value in vars(cls).items() if key not in (*names, "__dict__", "__weakref__")}

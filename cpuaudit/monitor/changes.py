@@ -17,7 +17,7 @@ def have_same_cpu_lists(one: Capture, other: Capture) -> bool:
 
 
 def is_as_judged(capture: Capture, stats: dict[str, CpuStats], node: Node) -> bool:
-    """Whether a sample differs from the node's only in process IDs, and in counters that no rule looks at."""
+    """Return whether a new sample would be judged as the last was. PIDs and most counters may differ."""
     judged = node.parsed.capture
     kinds = (kind for kind in Kind if not kind.has(Trait.EVER_CHANGING) and not kind.has(Trait.DETAIL))
     return (

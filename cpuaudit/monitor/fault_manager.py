@@ -38,7 +38,7 @@ class FaultManager:
         self.problem: str | None = None
 
     def update(self, host: str | None, standing: Standing | None, now: float) -> None:
-        """Look in on the last attempt, and start another if one is due. A blind read has no standing."""
+        """Bring the alarms up to date, one attempt at a time. If the host could not be read, leave them as they are."""
         if self._attempt:
             self._look_in(self._attempt, now)
         if self._attempt or standing is None or host is None:

@@ -128,7 +128,7 @@ class Monitor:
         return self._policy
 
     def _look(self, last: _Audit | None, policy: Policy, now: float) -> tuple[_Audit, dict[str, CpuStats]]:
-        """The audit that holds now, which is the last one if nothing has changed, and the containers' CPU time."""
+        """Read the host. Return its audit, which is reused if nothing changed, and the containers' CPU time."""
         if last and not last.may_be_reused(policy, now):
             last = None
         if last and (stats := self._sampler.cpu_time_if_unchanged()) is not None:

@@ -30,7 +30,7 @@ class Sampler:
         self._last: Capture | None = None
 
     def sample(self) -> Capture:
-        """The evidence in which a new fault would show. `add_details` makes it fit to be judged."""
+        """Read only the evidence in which a new fault would show. Call `add_details` before judging it."""
         self._last = None
         blank = Capture("local", Method.LOCAL, own_pod_uid=self._own_pod_uid)
         capture = sampling.sample(self._reader, blank, _WATCHED)
@@ -42,7 +42,7 @@ class Sampler:
         self._detail_reader.collect(_DETAILS).fill(capture)
 
     def cpu_time_if_unchanged(self) -> dict[str, CpuStats] | None:
-        """The containers' CPU time, if the read before took a sample, and its state, cpusets and log still hold.
+        """Take a cheap look between two samples. Return the containers' CPU time, or None if a sample is needed.
 
         The masks, interrupts and configuration are most of a sample's cost, and so wait for at most one read.
         """

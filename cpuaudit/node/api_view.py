@@ -63,7 +63,7 @@ def _pod_keys(parsed: ParsedEvidence) -> set[str]:
 
 
 def _should_have_met(keys: set[str], pods: list[Pod]) -> bool:
-    """Whether a host and its node must have a pod in common.
+    """Return whether the host's evidence and the API's pods would share a UID, if this is the host's own node.
 
     A listing without UIDs, as `kubectl describe` gives, cannot be expected to share any.
     """

@@ -267,7 +267,8 @@ class _Builder:
                 return
         identity = record.identity
         by_id = self._by_id.get(self._index.full_id(identity.id))
-        for container in [by_id] if by_id else self._holders(identity.pod_uid, identity.name, None):
+        holders = [by_id] if by_id else self._holders(identity.pod_uid, identity.name, None)
+        for container in holders:
             if record.kind == EventKind.PLATFORM and not cpus:
                 cpus = self._parsed.history.cpus(EventKind.PLATFORM)  # its own line was cut
             if record.removed and container.state == "unknown":

@@ -59,7 +59,7 @@ def may_be_openstack_compute(node: Node) -> bool:
 
 
 def unmasked(node: Node) -> list[Container]:
-    """The running containers whose masks are needed and missing. One that only just started is let off."""
+    """Return the running containers whose thread masks are missing, other than those that have just started."""
     if node.cpu_manager_policy != "none" and not node.expects_kernel_evidence:
         return []
     return _in_both_samples(node, lambda each: not each.masks and not each.pod_masks)

@@ -90,7 +90,7 @@ class History:
         return line
 
     def _same_kubelet(self, line: Line) -> bool:
-        """Whether the same process logged this line and the last. Only a restart can change the platform CPUs."""
+        """Return whether one kubelet process logged this line and the last. Its platform CPUs cannot change."""
         previous = self.latest.get(EventKind.PLATFORM)
         return previous is None or _pid(previous) == _pid(line)
 

@@ -135,7 +135,7 @@ class Node:
 
     @cached_property
     def expects_kernel_evidence(self) -> bool:
-        """Whether the containers' masks were read or were meant to be, so that any that lack them are a gap."""
+        """Whether this source should have cgroups and masks, so that a container without them is a gap."""
         capture = self.capture
         has_tasks = any(record.state == "running" for record in self.parsed.records)
         return (

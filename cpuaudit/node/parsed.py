@@ -175,7 +175,7 @@ class GapRecorder:
 
 
 def _parse_state(parser: GapRecorder, capture: Capture, item: Item) -> tuple[CpuManagerState | None, Fact[str] | None]:
-    """The state file, or else what is wrong with it, if that is the host's fault and not the copy's."""
+    """Parse the state file. If the host's own file is corrupt, and not just its copy, return the reason instead."""
     try:
         return state.parse(item, pasted=capture.pasted), None
     except ParseError as error:

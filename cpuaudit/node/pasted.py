@@ -59,7 +59,7 @@ def contradictions(node: Node) -> Iterator[Gap]:
 
 
 def _doubt_about(node: Node, item: Item) -> str | None:
-    """What is wrong with a CPU list that is tied to no container, or at best to a pod."""
+    """Say why a pasted CPU list that belongs to no known container looks wrong. None if it does not."""
     listed, _, pod = item.text.split(" ")
     try:
         cpus = CpuSet.parse(listed)

@@ -76,7 +76,7 @@ def place_of(path: str) -> Place | None:
 
 
 def redact_members(text: str) -> str:
-    """Of cgroup.procs, only whether it has any is kept."""
+    """Reduce cgroup.procs to whether the cgroup has any process."""
     return "populated" if text.strip() else ""
 
 

@@ -42,7 +42,7 @@ def redact_cpu_times(text: str) -> str:
 
 
 def cpu_times(items: list[Item]) -> dict[int, CpuTimes]:
-    """By CPU. Time that a hypervisor took is neither busy nor idle."""
+    """Read each CPU's times from /proc/stat. Time that a hypervisor took is neither busy nor idle."""
     found = {}
     for item in items:
         for cpu, numbers in re.findall(r"(?m)^cpu(\d+)((?: \d+){8})", item.text):
@@ -70,7 +70,7 @@ def uptime(item: Item) -> Fact[int]:
 
 
 def tasks(items: list[Item]) -> dict[int, TaskStat]:
-    """By the thread's ID. A file that was read as its task ended is left out."""
+    """Read the stat files, by thread ID. One that was read as its task ended is left out."""
     found = {}
     for item in items:
         match = re.match(r"(\d+) \((.*)\) \S((?: -?\d+){37})", item.text, re.DOTALL)

@@ -34,7 +34,7 @@ class CpuStats:
 
 
 def parse(items: list[Item]) -> dict[str, CpuStats]:
-    """By container ID, pod UID or service. A cgroup includes those below it, so the largest figure counts."""
+    """Read each container's, pod's and service's counters. A cgroup includes its children, so the largest counts."""
     found: dict[str, CpuStats] = {}
     for item in items:
         folder, _, name = item.path.rpartition("/")

@@ -70,8 +70,10 @@ def redact_counts(text: str) -> str:
     """Reduce /proc/interrupts to lines of `NUMBER CPU=COUNT,... DEVICE`, without the zeros."""
     heading, *rows = text.strip("\n").split("\n")
     cpus = re.findall(r"CPU(\d+)", heading)
+    if not cpus:
+        return ""
     kept = []
-    for row in rows if cpus else ():
+    for row in rows:
         key, *cells = row.split(None, len(cpus) + 1) or [""]
         counts = ",".join(f"{cpu}={count}" for cpu, count in zip(cpus, cells) if count.isdecimal() and count != "0")
         if len(cells) > len(cpus) and counts:
@@ -81,7 +83,7 @@ def redact_counts(text: str) -> str:
 
 
 def counts(items: list[Item]) -> dict[str, InterruptCount]:
-    """By the interrupt's number, or for the kernel's own, a name such as LOC."""
+    """Read each interrupt's counts, by its number, or by a name such as LOC for the kernel's own."""
     found = {}
     for item in items:
         for key, pairs, device in re.findall(r"(?m)^(\w+) ([\d=,]+) (.*)", item.text):

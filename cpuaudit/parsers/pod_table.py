@@ -60,7 +60,7 @@ def _row(line: str, columns: list[str], namespace: str | None) -> tuple[str | No
 
 
 def parse(item: Item) -> Iterator[ContainerIdentity]:
-    """Each pod. If the table has its sandbox's ID, it is that pause container."""
+    """Read a table of pods. Where it has a pod's sandbox ID, that identifies the pause container."""
     for row in map(str.split, item.text.split("\n")):
         if len(row) == 4:
             namespace, pod, uid, sandbox_id = (None if cell == "-" else cell for cell in row)

@@ -35,7 +35,8 @@ _CAUSES = {
     "initialize memory manager": RefusalCause.OTHER,
     "(?i)memory ?_?manager": RefusalCause.MEMORY_STATE,
     r"cpuset\.(?:cpus|mems)": RefusalCause.CPUSET,
-    r"(?i)device ?(?:manager|plugin)|dra manager|allocation checkpoint|allocated_pods|pod_status_manager": RefusalCause.OTHER,
+    "(?i)device ?(?:manager|plugin)|dra manager": RefusalCause.OTHER,
+    "(?i)allocation checkpoint|allocated_pods|pod_status_manager": RefusalCause.OTHER,
     "(?i)start cpu manager error|policy start error|invalid state|checkpoint|state file": RefusalCause.CPU_STATE,
 }
 

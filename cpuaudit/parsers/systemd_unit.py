@@ -27,14 +27,13 @@ def redact(text: str) -> Iterator[tuple[int, str]]:
             yield number, _FILE + line.removeprefix(_FILE).lstrip("-")
         elif line == _BEFORE_START:  # it empties the list
             yield number, line
-        elif line.startswith(_BEFORE_START):
-            command = _UNCONDITIONAL_RM.match(line)
-            for path in re.findall(r"/[\w./*{},-]*(?:state|\*)", command[1] if command else ""):
+        elif line.startswith(_BEFORE_START) and (command := _UNCONDITIONAL_RM.match(line)):
+            for path in re.findall(r"/[\w./*{},-]*(?:state|\*)", command[1]):
                 yield number, f"{_BEFORE_START}rm {path}"
         elif line.startswith(_INLINE):
             pairs = re.findall(rf"(?:^|\s){_ASSIGNMENT}", line.removeprefix(_INLINE))
             yield from ((number, f"{_INLINE}{name}={value}") for name, value in pairs)
-        elif pair := re.match(rf"(?:export\s+)?{_ASSIGNMENT}", line):
+        elif pair := re.match(rf"(?!{_BEFORE_START})(?:export\s+)?{_ASSIGNMENT}", line):
             yield number, f"{pair[1]}={pair[2]}"
 
 

@@ -36,7 +36,7 @@ class Topology:
 
 
 def cpu_list(item: Item) -> Fact[CpuSet]:
-    """A file that holds one CPU list."""
+    """Read a file that holds one CPU list."""
     text = item.text.strip()
     return Fact(CpuSet.parse(text), Evidence(item.path, item.line, text))
 

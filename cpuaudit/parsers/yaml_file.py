@@ -28,9 +28,10 @@ class YamlFile:
             raise UsageError(f"{self.path}, line {line}: not valid YAML: {error.problem}") from None
         except (yaml.YAMLError, RecursionError):
             raise UsageError(f"{self.path}: not YAML text; see the docs for the format of the {what}") from None
-        for key, value in root.value if isinstance(root, yaml.MappingNode) else ():
-            if key.value == "version" and self.word(value) != version:  # first, since a newer one may have new keys
-                raise self.error(value, f"this cpuaudit reads version {version} only; upgrade it")
+        if isinstance(root, yaml.MappingNode):
+            for key, value in root.value:
+                if key.value == "version" and self.word(value) != version:  # first: a newer one may have new keys
+                    raise self.error(value, f"this cpuaudit reads version {version} only; upgrade it")
         return self.mapping(root, ("version", *keys))
 
     def error(self, node: yaml.Node, message: str) -> UsageError:

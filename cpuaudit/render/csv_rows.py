@@ -44,6 +44,6 @@ def as_csv(rows: Iterable[Iterable[object]]) -> str:
 
 
 def _inert(cell: object) -> str:
-    """A cell as text. A spreadsheet runs a cell that starts like a formula."""
+    """Escape a cell that a spreadsheet would run as a formula."""
     text = "" if cell is None else printable(str(cell))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

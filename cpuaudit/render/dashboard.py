@@ -26,7 +26,7 @@ class _Panel(NamedTuple):
 
 
 def _either(own: str, collectd: str, **labels: str) -> str:
-    """The series of any route, under the same labels. Each of `labels` is `SOURCE_LABEL=PATTERN` of collectd's."""
+    """Write PromQL for a metric, from the exporter or from collectd. A label's value is `SOURCE_LABEL=PATTERN`."""
     # collectd's host name is in exported_instance, or with honor_labels in instance.
     copies = [("host", "instance=(.+)"), ("host", "exported_instance=(.+)"), *labels.items()]
     for label, source in copies:

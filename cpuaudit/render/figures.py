@@ -25,7 +25,7 @@ def _json(figures: Figures) -> str:
 
 
 def _csv(figures: Figures) -> str:
-    """One file for all the tables: the first column says which a row belongs to."""
+    """Write all the tables as one CSV file, whose first column names the table."""
     keys = list(dict.fromkeys(key for table in figures.tables for key in table.columns))
     rows = [
         [table.key, *(" ".join(cell) if isinstance(cell, list) else cell for cell in map(row.get, keys))]

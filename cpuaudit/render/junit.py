@@ -16,10 +16,11 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def render(report: Report) -> str:
     root = Element("testsuites", name="cpuaudit")
+    rules = list(RULES) if report.comparison else [each.name for each in HOST_RULES]
     for host in report.hosts:
         suite = SubElement(root, "testsuite", name=printable(host.label))
         excused = host.unreachable and report.verdict == "pass"  # by --allow-unreachable
-        for rule in RULES if report.comparison else [each.name for each in HOST_RULES]:
+        for rule in rules:
             _outcome(
                 SubElement(suite, "testcase", classname=printable(host.label), name=rule), host, rule, excused=excused
             )

@@ -99,7 +99,7 @@ class PageData:
         }
 
     def _findings(self) -> Iterator[Record]:
-        """In the order in which they are shown. A cause and a group each have a number."""
+        """Yield the findings in the order of the page, each with the numbers of its section, cause and group."""
         for section_number, section in enumerate(self._sections):
             for cause_number, cause in enumerate(section.causes):
                 for group_number, group in enumerate(cause.groups):
@@ -184,7 +184,7 @@ def _used(seconds: float | None) -> str | None:
 
 
 def _safe_id(finding: Finding) -> str:
-    """The command is meant to be pasted into a root shell, so only an ID that is surely an ID goes into it."""
+    """Return the container ID for a command that root will run, or a harmless word if it is not plain hex."""
     match = re.fullmatch(r"[0-9a-f]{6,64}", finding.container_id or "")
     return match[0][:13] if match else "kubepods"
 

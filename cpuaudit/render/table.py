@@ -196,7 +196,7 @@ class _Table:
 
 
 def _told(group: Group) -> str:
-    """What is said of each finding of a group."""
+    """Return a group's message, followed by its marks, such as [new]."""
     return group.first.message + "".join(f" [{mark}]" for mark in findings.marks_of(group.first))
 
 

@@ -22,7 +22,7 @@ class Landing(NamedTuple):
 
 
 def landings(hosts: list[Host]) -> list[tuple[Landing, float]]:
-    """In order, each with its percentage of the way from the first to the last."""
+    """Return the times at which pods landed on the platform CPUs, each with its position on the axis, in percent."""
     found = sorted((landing for host in hosts for landing in _landings(host)), key=lambda landing: landing.when)
     span = (found[-1].when - found[0].when).total_seconds() if found else 0
     return [(each, round(100 * (each.when - found[0].when).total_seconds() / (span or 1), 1)) for each in found]

@@ -70,7 +70,7 @@ def _remedy_for_holder(node: Node) -> str:
 
 
 def _granted_but_unused(node: Node, container: Container, allowed: Fact[CpuSet]) -> Fault | None:
-    """A container that holds isolated CPUs as devices, so that nobody else can have them, and runs elsewhere."""
+    """Find a container that was granted isolated CPUs, which nobody else can then have, and runs elsewhere."""
     granted, requested = node.granted_isolated(container), container.spec.isolated if container.spec else 0
     if allowed.value & node.isolated or container.state != "running" or not (granted or requested):
         return None

@@ -36,13 +36,14 @@ _ANY_WORD_FROM_KUBELET = inputs.fact(
     "it needs the state file or the log",
 )
 _REMEDIES = {
-    RefusalCause.NO_RESERVATION: "Reserve some CPUs with reservedSystemCPUs, or use the policy none. Deleting the state "
-    "file does not help.",
-    RefusalCause.MEMORY_STATE: "Undo the change to the memory or its reservation. To keep it: drain the node, stop kubelet, "
-    "delete memory_manager_state, start kubelet. Leave cpu_manager_state alone: it is not the cause.",
-    RefusalCause.CPUSET: "Kubelet could not write a cpuset. Check that the cgroups above it have those CPUs, that all of "
-    "them are online, and that the cpuset controller is on. Deleting the state file does not help.",
-    RefusalCause.OTHER: "Correct what kubelet names; its log has the whole error. Do not delete cpu_manager_state for this.",
+    RefusalCause.NO_RESERVATION: "Reserve some CPUs with reservedSystemCPUs, or use the policy none. Deleting the "
+    "state file does not help.",
+    RefusalCause.MEMORY_STATE: "Undo the change to the memory or its reservation. To keep it: drain the node, stop "
+    "kubelet, delete memory_manager_state, start kubelet. Leave cpu_manager_state alone: it is not the cause.",
+    RefusalCause.CPUSET: "Kubelet could not write a cpuset. Check that the cgroups above it have those CPUs, that all "
+    "of them are online, and that the cpuset controller is on. Deleting the state file does not help.",
+    RefusalCause.OTHER: "Correct what kubelet names; its log has the whole error. Do not delete cpu_manager_state "
+    "for this.",
 }
 
 

@@ -45,7 +45,7 @@ class Waivers:
         self._used: set[str] = set()
 
     def apply(self, host: Host, finding: Finding) -> Finding:
-        """The finding, with the first waiver that covers it and has not expired, or else with one that has."""
+        """Attach to a finding the first valid waiver that covers it, or else one that has expired."""
         matching = [waiver for waiver in self._waivers if _covers(waiver, host, finding)]
         self._used.update(waiver.where for waiver in matching)
         if valid := next((each for each in matching if not each.expired), None):

@@ -10,7 +10,7 @@ from cpuaudit.text import count, listing, verb
 
 
 def narrowed(report: Report, namespaces: Sequence[str]) -> Report:
-    """Only these namespaces' containers, and the findings that are about them or disturb them."""
+    """Cut a result down to some namespaces' containers, and the findings that are about them or disturb them."""
 
     def is_about(finding: Finding) -> bool:
         return finding.namespace in namespaces or any(

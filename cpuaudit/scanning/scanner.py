@@ -187,7 +187,9 @@ class Scanner(ExitStack):
             yield Job(
                 auditor, live, address.host, system, advice=advice if cluster and address.host in cluster.nodes else ""
             )
-        for node in self._nodes(cluster) if self.request.cluster else ():
+        if not self.request.cluster:
+            return
+        for node in self._nodes(cluster):
             transport = self._over_ssh(node_addresses(node.name, node.address), system="the cluster")
             yield Job(
                 auditor, source(node.name, transport, system), node.name, system, node.being_removed, advice=advice
@@ -199,7 +201,8 @@ class Scanner(ExitStack):
         nodes = {node.name: node for node in self._nodes(cluster)}
         if unknown := next((target for target in self._targets.addresses if target not in nodes), None):
             raise UsageError(unknown_name("node", unknown, nodes))
-        for name in nodes if self.request.cluster else self._targets.addresses:
+        names = list(nodes) if self.request.cluster else self._targets.addresses
+        for name in names:
             transport = DebugPodTransport(
                 self._debug_pods, name, None if nodes[name].ready else "the node is not Ready"
             )
@@ -250,7 +253,7 @@ def scan(request: Request) -> Report:
 
 
 def told_apart(hosts: list[Host]) -> list[Host]:
-    """Where several targets have hosts of one system and name, let each target name its system."""
+    """Tell apart hosts of one name from different targets, by naming each one's system after its target."""
     targets: dict[str, set[str]] = {}
     for host in hosts:
         targets.setdefault(host.label, set()).add(host.source)

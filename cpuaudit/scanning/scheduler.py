@@ -42,7 +42,7 @@ class Task(Protocol):
         """Do the work. Any failure but wrong usage becomes a failed host."""
 
     def failed(self, cause: str) -> Outcome:
-        """The outcome that stands for this task if it could not be done."""
+        """Make the outcome to report if this task could not be done."""
 
 
 _Finished = queue.SimpleQueue[tuple[int, Union[list[Outcome], UsageError]]]

@@ -141,7 +141,7 @@ def _pattern_of(specs: tuple[EvidenceSpec, ...]) -> re.Pattern[str]:
 
 
 def spec_for(specs: tuple[EvidenceSpec, ...], path: str) -> EvidenceSpec | None:
-    """The first of them that asks for this path."""
+    """Return the first spec whose globs match a path."""
     match = _pattern_of(specs).fullmatch(path)
     return specs[match.lastindex - 1] if match and match.lastindex else None
 

@@ -48,7 +48,7 @@ class ProcessTable:
         self._summarized_containers: set[str] = set()
 
     def add_file(self, path: str, text: str, first_line: int = 1) -> None:
-        """Takes a whole file, or any run of its lines."""
+        """Add one of a process's files, or some of its lines."""
         _, _, pid, *rest = path.split("/")
         if not pid.isdecimal():
             return

@@ -125,7 +125,7 @@ class DebugPodTransport:
             self.pods.delete(name)
 
     def _wait_until_running(self, name: str, deadline: Deadline) -> str:
-        """Gives the pod's UID."""
+        """Wait for the pod to run, and return its UID."""
         while True:
             pod = self.pods.read(name)
             status = pod.get("status", {})
@@ -151,7 +151,7 @@ class DebugPodTransport:
 
 
 def _manifest(name: str, node: str, image: str, lifetime_seconds: int) -> dict[str, Any]:
-    """It needs no host namespace: the host's /proc and /sys come with its root."""
+    """Describe the debug pod. It needs no host namespace, since /proc and /sys come with the host's root."""
     container = {
         "name": "cpuaudit",
         "image": image,

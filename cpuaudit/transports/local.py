@@ -29,7 +29,7 @@ class LocalShell:
     """This machine's shell."""
 
     def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
-        """Run a script. ShellOutput goes to files, since a daemon that the script starts would hold a pipe open."""
+        """Run a script. Output goes to files, since a daemon that the script starts would hold a pipe open."""
         environment = {name: value for name, value in os.environ.items() if name != PasswordSource().variable}
         with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
             child = subprocess.Popen(

@@ -20,7 +20,7 @@ class Box(NamedTuple):
 
 
 def boxes(host: Host, container: ContainerResult, finding: Finding) -> tuple[Box, ...]:
-    """At least one box is wrong. Where the container's CPUs are right, a fifth names the culprit."""
+    """Make a box for what each source says, and mark the wrong ones. If none is wrong, a fifth names the fault."""
     rule = RULES[finding.rule]
     mask, mask_source = container.affinity, "main thread"
     if rule.pod_headline and finding.witness == "masks" and not (mask and mask <= (finding.cpus or NO_CPUS)):
@@ -47,7 +47,7 @@ def _intent(host: Host, container: ContainerResult) -> str | None:
 
 
 def _wrong(said: dict[str, CpuSet | None], finding: Finding) -> set[str]:
-    """The source that the finding rests on, and any other that has the same CPUs."""
+    """Return the boxes to mark: the source that the finding rests on, and any that has the same CPUs."""
     known = {label: cpus for label, cpus in said.items() if cpus}
     blamed = {"cgroups": "Cgroup", "kube-cpusets": "Cgroup", "masks": "Mask"}.get(finding.witness or "")
     if blamed:

@@ -49,12 +49,12 @@ class Group:
 
     @property
     def workload(self) -> str:
-        """Such as `monitor/mon-kibana (Deployment)`. Empty for the hosts' own findings."""
+        """The workload in words, such as `monitor/mon-kibana (Deployment)`. Empty for findings about a host."""
         first = self.first
         return f"{first.namespace}/{first.workload} ({kind_of(first)})" if first.workload else ""
 
     def subjects(self, *, is_fleet: bool, most: int | None) -> list[str]:
-        """A line for each pod. More than `most` pods, or hosts, are told in one line."""
+        """Return a line for each pod, or one line for all if there are more than `most`."""
         hosts = f"on {listing(self.hosts, most or len(self.hosts))}" if is_fleet else ""
         if not self.pods:
             return [hosts] if hosts else []
@@ -94,7 +94,7 @@ class Section:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """What is new comes first, then what has used the most CPU time."""
+        """The findings grouped by remedy: new ones first, then those that used the most CPU time."""
         by_name = sorted(self.members, key=lambda each: (each.finding.namespace or "", each.finding.workload or ""))
         groups = sorted(_busiest_first(grouped(by_name, _facts)), key=lambda group: group[0].finding.change != "new")
         by_remedy = grouped(map(Group, groups), lambda group: remedy_of(group.first))
@@ -194,7 +194,7 @@ def marks_of(finding: Finding) -> list[str]:
 
 
 def gate_word(section: Section) -> str:
-    """Whether some errors or warnings fail the gate, which under `check` their severity does not tell."""
+    """Label errors and warnings as failing or not. Under `check`, an old error does not fail."""
     if section.standing not in ("error", "warning"):
         return ""
     return "failing" if section.fails else "not failing"
@@ -205,7 +205,7 @@ def until(waiver: WaiverResult) -> str:
 
 
 def _is_eviction_worth_a_word(finding: Finding) -> bool:
-    """Whether evicting would help, or the pod looks misplaced, so that someone would try it in vain."""
+    """Return whether to mention eviction: it would help, or a reader would expect it to."""
     return finding.eviction_helps or RULES[finding.rule].pod_headline is not None
 
 
@@ -219,7 +219,7 @@ def remedy_of(finding: Finding) -> str:
 
 
 def amount(number: int, standing: str) -> str:
-    """Such as `3 errors` or `3 waived`."""
+    """Count findings in words, such as `3 errors` or `3 waived`."""
     return count(number, standing) if standing in ("error", "warning") else f"{number} {standing}"
 
 

@@ -24,7 +24,7 @@ def headline(report: Report) -> str:
 
 
 def counts(report: Report) -> str:
-    """Such as `17 errors; 17 containers judged, 13 unnamed; 1 host partial`."""
+    """Sum up a report, as in `17 errors; 17 containers judged, 13 unnamed; 1 host partial`."""
     return f"{tally(report.findings)}; {coverage(report)}; {host_view.statuses(report.hosts)}"
 
 

@@ -52,13 +52,13 @@ def worst_first(hosts: list[Host]) -> list[Host]:
 
 
 def statuses(hosts: list[Host]) -> str:
-    """Such as `98 hosts audited, 2 unreachable`."""
+    """Count the hosts by status, as in `98 hosts audited, 2 unreachable`."""
     (first, number), *others = Counter(map(status_of, hosts)).most_common() or [("audited", 0)]
     return ", ".join((f"{count(number, 'host')} {first}", *(f"{number} {status}" for status, number in others)))
 
 
 def fleet_sentence(hosts: list[Host]) -> str:
-    """Such as `Of 100 hosts: 3 faulty, 1 unreachable, 96 clean`. Each host counts once."""
+    """Sum up a fleet, as in `Of 100 hosts: 3 faulty, 1 unreachable, 96 clean`. Each host counts once."""
     counts = Counter("faulty" if is_faulty(host) else standing_of(host) for host in hosts)
     words = {"waived": "with waived faults", "unchecked": "with unchecked faults", "partial": "partly seen"}
     parts = (f"{counts[name]} {words.get(name, name)}" for name in ("faulty", *HOST_STANDINGS) if counts[name])
@@ -151,7 +151,7 @@ class Verdicts:
                     self._covering.setdefault((member.namespace, member.pod, member.container), []).append(each)
 
     def findings(self, container: ContainerResult) -> list[Finding]:
-        """The worst first."""
+        """The findings, the worst first."""
         names = (container.namespace, container.pod, container.container)
         found = self._own.get((*names, container.id), [])
         if container.pod and container.state != "exited":

@@ -40,7 +40,7 @@ class Location(NamedTuple):
 
     @property
     def bundle(self) -> tuple[str, ...]:
-        """The same for the hosts that one run of `collect` put side by side."""
+        """A key by which to group the hosts that one run of `collect` put side by side."""
         names = self.names[:-1] if len(self.names) - 1 in self.wrappers else self.names
         return names[:-1] if names and identity.collected(names[-1]) else self.names
 
@@ -120,7 +120,7 @@ def _read_host(read: Callable[[], HostEvidence], place: Location, damage: str | 
 
 
 def _read_must_gather(tree: Tree, place: Location) -> list[HostEvidence]:
-    """The folders above a must-gather's nodes are named after a random number and an image, and so name no system."""
+    """Read a must-gather's nodes. Its own folders have random names, so they name no system."""
     captures = must_gather.captures_in(tree, place.target)
     if not captures:
         return _unread(place, f"{place.path} is a must-gather with no node in it; check it").read()
@@ -132,7 +132,7 @@ def _read_must_gather(tree: Tree, place: Location) -> list[HostEvidence]:
 
 
 def _read_loose(texts: list[paste.Text], place: Location) -> list[HostEvidence]:
-    """A folder's loose files are one host, unless they contradict that."""
+    """Read a folder's loose files as one host, or as one each if they contradict each other."""
     try:
         captures = paste.captures_of(texts)
     except UsageError:
@@ -141,7 +141,7 @@ def _read_loose(texts: list[paste.Text], place: Location) -> list[HostEvidence]:
 
 
 def _unread(place: Location, reason: str) -> HostReader:
-    """A host that says only why it could not be read, so that it does not vanish."""
+    """Report something that could not be read as a host with a gap, so that it does not vanish."""
 
     def read() -> list[HostEvidence]:
         capture = Capture(place.target, Method.FOLDER, missing=[Missing(None, reason)])

@@ -114,7 +114,7 @@ class Replay:
 
 
 def uncompressed(stream: Any) -> Any:
-    """A `Replay` of a stream's content. It is typed loosely, since the standard library wants `IO[bytes]`."""
+    """Wrap a stream so that it is read uncompressed. The result is a `Replay`, typed loosely to pass as `IO[bytes]`."""
     outer = Replay(stream.read(_BLOCK), stream)
     for magic, decompress in _DECOMPRESSORS.items():
         if re.match(magic, outer.head):
@@ -180,7 +180,7 @@ def _grep(path: str) -> str:
 
 
 def _grep_part(path: str, start: int, end: int) -> tuple[deque[logs.NumberedLine], int | None, int | None]:
-    """The matching lines that start in a range of bytes, the number of the first match, and of the first beyond it."""
+    """Search a range of bytes. Return the matching lines, and the numbers of the first match in and beyond it."""
     found: deque[logs.NumberedLine] = deque(maxlen=limits.LOG_LINES)
     first_number = None
     command = [shutil.which("grep") or "grep", "-abnF", "-e", "\n".join(NEEDLES)]

@@ -151,7 +151,8 @@ def _read_complaints(collector: Collector, batch: _Batch, complaints: bytes) -> 
             continue
         match = re.match(r"\w+: '?\.(/.*?)'?: (.*)", line)
         path, reason = match.groups() if match else ("the host's files", line[:200])
-        for spec in [_owner(batch, path)] if match else batch:
+        affected = [_owner(batch, path)] if match else batch
+        for spec in affected:
             if spec.how is not How.LOG:
                 collector.files[spec].pop(path, None)
             collector.add_missing(spec, path, NEEDS_ROOT if reason == "Permission denied" else reason)

@@ -22,7 +22,7 @@ from cpuaudit.text import listing
 
 
 def captures_of(texts: list[Text]) -> list[Capture]:
-    """Files that are given together are one host, unless one file has several, or they hold only a cluster's pods."""
+    """Make one Capture of files that were given together, or one for each host if they are plainly about several."""
     if all(text.is_empty for text in texts):
         names = listing(text.name for text in texts)
         raise NoEvidence(f"found no state file, kubelet log or other evidence about CPUs in {names}; check the file")

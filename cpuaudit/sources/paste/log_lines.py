@@ -34,7 +34,7 @@ def recognise(block: Block) -> Iterator[Found]:
 
 
 def _is_within_record(lines: list[str], index: int) -> bool:
-    """Whether the line before opens a record whose prefix alone filled it."""
+    """Return whether a line continues a log record that was wrapped right after its prefix."""
     before = lines[index - 1] if index else ""
     return (
         bool(_STARTS_RECORD.match(before))
@@ -73,7 +73,7 @@ def _unwrapped(lines: list[str], index: int) -> tuple[str, int]:
 
 
 def _substance(line: str) -> int:
-    """How much a line says that is of use."""
+    """Count the facts that can be parsed from a line. Joining the right parts of a wrapped line raises the count."""
     may_matter = _BARE_MESSAGE.match(line) or any(needle in line for needle in kubelet_log.NEEDLES)
     event = kubelet_log.parse(line) if may_matter else None
     return 0 if event is None else 1 + sum(map(bool, (*event.identity[:5], event.cpus, event.detail)))

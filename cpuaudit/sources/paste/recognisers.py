@@ -47,7 +47,7 @@ class Recogniser(NamedTuple):
 
 
 def _by_line(kind: Kind, redact: Callable[[str], str]) -> _Read:
-    """For a format of which `redact` keeps some lines, and leaves the others blank."""
+    """Make a recogniser from a `redact` that keeps the lines that it knows, and blanks the others."""
 
     def read(block: Block) -> Iterator[Found]:
         kept = redact(block.text)
@@ -58,7 +58,7 @@ def _by_line(kind: Kind, redact: Callable[[str], str]) -> _Read:
 
 
 def _by_setting(kind: Kind, redact: Callable[[str], str]) -> _Read:
-    """For a format of which `redact` gives lines of `NUMBER:SETTING`."""
+    """Make a recogniser from a `redact` that gives lines of `NUMBER:SETTING`."""
 
     def read(block: Block) -> Iterator[Found]:
         kept = Item(block.source, redact(block.text)).kept_lines()
@@ -128,7 +128,9 @@ def _log_names(block: Block) -> Iterator[Found]:
     for number, line in block.numbered():
         if re.fullmatch(r"\s*(?:total \S+|/var/log/(?:pods|containers)/?)", line):
             yield Found([number])
-        for word in line.split() if "_" in line else ():
+        if "_" not in line:
+            continue
+        for word in line.split():
             if link := _LOG_LINK.fullmatch(word.rpartition("/")[2]):
                 yield Found([number], Kind.LOG_NAMES, Item(f"/var/log/containers/{link[0]}", ""))
             elif folder := _POD_FOLDER.match(word.rpartition("/pods/")[2]):
@@ -141,7 +143,7 @@ def _pod_tables(block: Block) -> Iterator[Found]:
 
 
 def _host_cpu_list(block: Block) -> Iterator[Found]:
-    """The command names the host that it describes, and a grep for the platform CPUs loses none of them."""
+    """Find the output of `system host-cpu-list`. It is about the host in the command, not the one in the prompt."""
     command = block.prompt.command
     host = re.search(r"host-cpu-list(?: +--\S+)* +([a-zA-Z][\w.-]*)", command)
     for found in _by_line(Kind.HOST_CPU_LIST, host_cpu_list.redact)(block):

@@ -78,7 +78,7 @@ def lines_of(raw: str) -> list[str]:
 
 
 def split_prompt(line: str) -> tuple[str, Prompt | None]:
-    """The output on a line, and its prompt. A state file has no final newline, so a line can hold both."""
+    """Split a line into output and prompt. A state file has no final newline, so one line can hold both."""
     if "$" not in line and "#" not in line:
         return line, None
     output, match = "", _PROMPT.match(line[:2000])
@@ -106,5 +106,5 @@ def blocks_of(source: str, lines: list[str]) -> list[Block]:
 
 
 def without_prompts(raw: str) -> str:
-    """A saved command's output, if the command was saved with it."""
+    """Remove the command and the prompts from a command's saved output."""
     return "\n".join(split_prompt(line)[0] for line in lines_of(raw) if not line.startswith("```"))

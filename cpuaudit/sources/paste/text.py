@@ -71,7 +71,7 @@ def read(name: str, raw: str) -> list[Text]:
 
 
 def from_log(name: str, kept: str) -> Text:
-    """For a log too large to be a paste, already cut down to numbered lines."""
+    """Make a Text of a log that is too large to be a paste, and is already cut down to numbered lines."""
     text = Text(name, {Kind.LOG: [Item(name, line, number) for number, line in Item(name, kept).kept_lines()]})
     most = limits.PASTE_BYTES // limits.MIB
     text.notes.append(f"{name} is over {most} MiB, so only kubelet's log lines in it were read")
@@ -193,7 +193,7 @@ def _account_for(name: str, blocks: list[Block], matches: list[_Match]) -> Itera
 
 
 def _in_words(numbers: Iterable[int]) -> str:
-    """Such as `lines 3-9, 12`."""
+    """Write line numbers as ranges, such as `lines 3-9, 12`."""
     runs: list[list[int]] = []
     for number in sorted(set(numbers)):
         if runs and number == runs[-1][1] + 1:

@@ -105,7 +105,7 @@ class Credentials:
         raise AuditError(f"login as {who} was refused: wrong password; check the user and {account.password.source}")
 
     def _keys(self, config: HostConfig, agent_socket: socket.socket, deadline: Deadline) -> Iterator[paramiko.PKey]:
-        """The likeliest first: one that worked on another host, then those that the configuration names."""
+        """Return the keys to try: first one that worked on another host, then those that the configuration names."""
         files = [path for path in config.identity_files if os.path.exists(path)]
         plain = {path: self._load(path, unlock=False) for path in files}
         public = {path: keys.public_half(path) for path in files}

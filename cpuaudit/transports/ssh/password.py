@@ -66,7 +66,7 @@ class Password:
             return False
 
     def is_refused_for(self, system: str) -> bool:
-        """Whether it is no longer sent to a system, because it seems to be wrong."""
+        """Return whether the password seems to be wrong for a system, and so is no longer sent there."""
         return system in self._rejected_by or (not self._accepted and len(self._rejected_by) >= _MOST_REJECTIONS)
 
     def why_not_sent(self, system: str) -> str:

@@ -43,7 +43,7 @@ class RemoteShell:
         self._channel.sendall(text.encode())
 
     def read_until(self, is_done: Callable[[], object]) -> bool:
-        """Drains both streams, which share one window. False if the session ended first."""
+        """Read both streams, which share one window, until `is_done`. Return False if the session ends first."""
         channel = self._channel
         with selectors.DefaultSelector() as selector:
             selector.register(channel, selectors.EVENT_READ)
