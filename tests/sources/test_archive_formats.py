@@ -15,7 +15,7 @@ from cpuaudit import api
 from cpuaudit.model import limits
 from tests.support.bundles import bundle, collected, lscpu, tar
 from tests.support.command import problems, scan
-from tests.support.hosts import SECRET, STATE, Container, healthy, misplaced, state_file
+from tests.support.hosts import SECRET, STATE, Container, Host, healthy, misplaced, state_file, without
 
 pytestmark = pytest.mark.slow
 
@@ -103,7 +103,8 @@ def test_k0ss_paths(tmp_path):
         path = path.replace("var/lib/kubelet/config.yaml", "run/k0s/kubelet/config.yaml")
         return path.replace("var/lib/kubelet", "var/lib/k0s/kubelet").replace("run/containerd", "run/k0s/containerd")
 
-    contents = {path: text for path, text in misplaced(release=None).contents().items() if "device-plugins" not in path}
+    pods = [Container("telco/upf-0", entry="4-7", limit="4"), Container("monitor/mon-filebeat-j8kxj", threads=["0"])]
+    contents = without(Host(pods, release=None), "var/lib/kubelet/device-plugins").contents()
     usual = scan_file(tmp_path, zipped(contents)).host
     assert set(FOUND) <= set(problems(usual))
     files = {moved(path): text for path, text in contents.items() if not path.startswith("var/log")}
