@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cpuaudit.api import AuditError, Report, assert_passes, compare, load, scan
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = ["AuditError", "Report", "assert_passes", "compare", "load", "scan"]
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from cpuaudit.scanning import inventory
 from tests.support.command import cpuaudit, problems, scan
 from tests.support.tools import FIXTURES
@@ -16,8 +18,9 @@ def contains(new, old):
     return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
 
 
-def test_result_1():
-    path = SAMPLES / "result-1.json"
+@pytest.mark.parametrize("name", ["result-1.json", "result-1-of-1.1.0.json"])
+def test_result_1(name):
+    path = SAMPLES / name
     assert contains(cpuaudit("report", path, "-f", "json").json, json.loads(path.read_text()))
 
 
@@ -59,6 +62,22 @@ def test_capture_2():
         ("controller-0", "audited", 3, True, []),
         ("worker-0", "audited", 4, True, ["error workload-on-platform monitor/mon-filebeat-j8kxj"]),
     ]
+
+
+def test_a_result_of_release_1_1_as_a_baseline_for_its_own_capture():
+    baseline = SAMPLES / "result-1-of-1.1.0.json"
+    result = cpuaudit("check", SAMPLES / "capture-2.tar.gz", "--baseline", baseline, "-f", "json")
+    changes = [finding["change"] for host in result.json["hosts"] for finding in host["findings"]]
+    assert (result.status, changes) == (0, ["unchanged"])
+
+
+def test_capture_3():
+    hosts = scan(SAMPLES / "capture-3.tar.gz").hosts
+    assert {name: problems(host) for name, host in hosts.items()} == {
+        "edge-1": ["error workload-on-platform shop/web-0", "warning host-off-platform"],
+        "master-0": ["error kubelet-will-not-restart"],
+        "worker-0.example": ["error not-pinned telco/du-0", "warning exclusive-intruder telco/upf-871"],
+    }
 
 
 def test_inventory_1():
