@@ -17,7 +17,7 @@ class Distribution:
 
     paths = Paths(
         state="/var/lib/kubelet/cpu_manager_state",
-        units="/{usr/lib,etc}/systemd/system/kubelet.service{,.d/*.conf}",
+        units="/{lib,usr/lib,usr/local/lib,run,etc}/systemd/system/kubelet.service{,.d/*.conf}",
         flags="/var/lib/kubelet/kubeadm-flags.env /etc/{default,sysconfig}/kubelet",
         config="/var/lib/kubelet/config.yaml /etc/kubernetes/kubelet{.conf,.yaml,.conf.d/*.conf}",
         logs="/var/log/{daemon.log,kubelet.log,syslog,messages}",

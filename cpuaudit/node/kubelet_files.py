@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.facts import Fact, Gap, Item
 from cpuaudit.model.method import Method
 from cpuaudit.node.parsed import ParsedEvidence
 from cpuaudit.parsers import kubelet_config, systemd_unit
-from cpuaudit.parsers.kubelet_config import COPIED_CONFIG
+from cpuaudit.parsers.kubelet_config import COPIED_CONFIG, MERGED_BY_KEY
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
-from cpuaudit.sources.globs import expand_braces
+from cpuaudit.sources.globs import expand_braces, glob_regex
 
 Settings = dict[str, Fact[str]]  # by their flags' names
 CPU_FLAGS = ("cpu-manager-policy", "reserved-cpus")
-_MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,7 @@ def value_in(settings: Settings, key: str) -> str:
 def next_start(parsed: ParsedEvidence, distribution: Distribution) -> NextStart:
     capture = parsed.capture
     flags = kubelet_config.flags_in(capture.of(Kind.KUBELET_FLAGS))
+    unit = systemd_unit.Unit(capture.of(Kind.KUBELET_FLAGS))
     unknown = {key: flag for key, flag in flags.items() if kubelet_config.has_unknown_variable(key, flag.value)}
     flags = {key: flag for key, flag in flags.items() if key not in unknown}
     if capture.pasted:  # a person may have left out any key
@@ -49,6 +49,7 @@ def next_start(parsed: ParsedEvidence, distribution: Distribution) -> NextStart:
     gaps = [
         _about_variable(key, flag) for key, flag in unknown.items() if key not in ("hostname-override", "kubeconfig")
     ]
+    gaps += (Gap(f"kubelet's unit takes flags from {path}, which was not read") for path in unit.unread_files)
     is_lost = "lost" in (parsed.status(Kind.KUBELET_FLAGS).outcome, parsed.status(Kind.KUBELET_CONFIG).outcome)
     lacks_flags = distribution.sets_cpus_by_flags and not any(key in settings for key in CPU_FLAGS)
     is_whole = has_all_files and not (gaps or is_lost or lacks_flags)
@@ -56,7 +57,7 @@ def next_start(parsed: ParsedEvidence, distribution: Distribution) -> NextStart:
         gaps += _about_missing_file(flags)
     if distribution.sets_cpus_by_flags:
         gaps += _about_command_line(flags, settings)
-    return NextStart(settings, is_whole, _state_removal(capture, flags), tuple(gaps))
+    return NextStart(settings, is_whole, _state_removal(unit, flags), tuple(gaps))
 
 
 def _files_in_order(capture: Capture, flags: Settings, distribution: Distribution) -> tuple[list[Item], bool]:
@@ -94,16 +95,18 @@ def _merged(files: list[Item], *, by_key: bool) -> Settings:
     found: Settings = {}
     for item in files:
         for key, fact in kubelet_config.settings(item):
-            is_added = by_key and key in _MERGED_BY_KEY
+            is_added = by_key and key in MERGED_BY_KEY
             found[key] = Fact(f"{value_in(found, key)},{fact.value}", fact.evidence) if is_added else fact
     return found
 
 
-def _state_removal(capture: Capture, flags: Settings) -> Fact[str] | None:
+def _state_removal(unit: systemd_unit.Unit, flags: Settings) -> Fact[str] | None:
     root = value_in(flags, "root-dir").rstrip("/")
     state = f"{root}/cpu_manager_state" if root else Distribution.paths.state
-    removed = systemd_unit.removed_before_start(capture.of(Kind.KUBELET_FLAGS))
-    return next((each for each in removed if any(fnmatchcase(state, glob) for glob in expand_braces(each.value))), None)
+    for deleted in unit.deleted_files:
+        if any(re.fullmatch(glob_regex(glob), state) for glob in expand_braces(deleted.value)):
+            return deleted
+    return None
 
 
 def _about_variable(key: str, flag: Fact[str]) -> Gap:

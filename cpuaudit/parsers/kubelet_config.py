@@ -9,14 +9,15 @@ Both may hold secrets, so both are kept only as numbered `KEY=VALUE` lines, unde
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import TYPE_CHECKING
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.facts import Evidence, Fact, Item
-from cpuaudit.parsers import systemd_unit
+from cpuaudit.model.facts import Evidence, Fact, Item, value_of
+from cpuaudit.parsers import systemd_unit, unit_file
+from cpuaudit.parsers.unit_file import NumberedText
 
 if TYPE_CHECKING:
     import yaml
@@ -32,12 +33,16 @@ _FLAG_OF_KEY = {
 _PATH_FLAGS = ("config", "config-dir", "root-dir", "kubeconfig", "hostname-override")
 COPIED_CONFIG = "kubelet-arg-config"  # the name under which `kubelet-arg: config=FILE` is kept
 _REPLACES_ARGS = "kubelet-arg: "
-_VALUE = r"""\\?["']?([\w,=./:+${}-]*)"""
-_FLAG = re.compile(rf"(?<![\w-])--({'|'.join((*_FLAG_OF_KEY.values(), *_PATH_FLAGS))})(?:=|[ \t\0]+){_VALUE}")
-_KUBELET_ARG = re.compile(rf"""(?:^|[\s"'=\0\[])(?:--)?({"|".join(_FLAG_OF_KEY.values())}|root-dir)={_VALUE}""")
-# Other components take `config=` too, so it counts only in what is given to `kubelet-arg`: a flag, or a YAML list.
+MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
+_VALUE = r"""\\?["']?((?:, (?=(?:cpu|memory|ephemeral-storage|pid)=)|[\w,=./:+${}-])*)"""
+_NAMES = "|".join((*_FLAG_OF_KEY.values(), *_PATH_FLAGS)).replace("-", "[-_]")
+_FLAG = re.compile(rf"(?<![\w-])--({_NAMES})(?:=|[ \t\0]+\n?){_VALUE}")
+_FLAG_OR_VARIABLE = re.compile(rf"""{_FLAG.pattern}|(?<![^\s"'])\$\{{?\w+\}}?(?![^\s"'])""")
+_KUBELET_ARG = re.compile(rf"""(?<![^\s"'=\0\[])(?:--)?({"|".join(_FLAG_OF_KEY.values())}|root-dir)={_VALUE}""")
+# Other components take `config=` too, so it counts only in what is given to `kubelet-arg`: a flag, or a list.
 _GIVEN_TO_KUBELET = re.compile(
-    r"""(?m)--kubelet-arg["'=\s\0\\]+[^\s\0]+|^["']?kubelet-arg\+?["']?:.*(?:\n(?:[ \t#-].*|$))*"""
+    r"""(?m)--kubelet-arg["'=\s\0\\]+[^\s\0]+|"kubelet-arg\+?": ?\[[^\]]*"""
+    r"""|^["']?kubelet-arg\+?["']?:.*(?:\n(?:[ \t#-].*|$))*"""
 )
 _CONFIG_ARG = re.compile(r"(?m)^[^#\n]*?(?<![\w-])(?:--)?config=(/[\w./+-]+)")
 _PASTED_KEY = re.compile(
@@ -48,34 +53,38 @@ _PASTED_KEY = re.compile(
 
 def redact_flags(text: str) -> str:
     """Keep the flags about CPUs from a command line."""
-    return _keep(_FLAG, text)
+    return _numbered(_words(_FLAG, text))
 
 
 def redact_unit(text: str) -> str:
     """Keep the flags about CPUs from a systemd unit or an environment file, with what bears on them."""
-    others = (f"{number}:{line}" for number, line in systemd_unit.redact(text))
-    return "\n".join(filter(None, (redact_flags(text), *others)))
+    return _numbered(unit_file.redact(text, partial(_words, _FLAG_OR_VARIABLE)))
 
 
 def redact_kubelet_args(text: str) -> str:
     """Keep kubelet's flags from a file or command line of k3s or RKE2, whose own `--config` is not kubelet's."""
     # In these files a plain `kubelet-arg` replaces the list of the files before it, and `kubelet-arg+` adds to it.
-    replaces = re.search(r"""(?m)^["']?kubelet-arg["']?:""", text)
-    kept = [replaces and f"0:{_REPLACES_ARGS}", _keep(_KUBELET_ARG, text)]
+    kept = [(0, _REPLACES_ARGS)] if re.search(r"""(?m)^'?kubelet-arg'?:|^[^#\n]*"kubelet-arg":""", text) else []
+    kept += _words(_KUBELET_ARG, text)
     for given in _GIVEN_TO_KUBELET.finditer(text):
         for match in _CONFIG_ARG.finditer(given[0]):
-            number = text.count("\n", 0, given.start() + match.end()) + 1
-            kept.append(f"{number}:--{COPIED_CONFIG}={match[1]}")
-    kept += (f"{number}:{line}" for number, line in systemd_unit.redact(text))
-    return "\n".join(filter(None, kept))
+            kept.append((text.count("\n", 0, given.start() + match.end()) + 1, f"--{COPIED_CONFIG}={match[1]}"))
+    return _numbered((*kept, *unit_file.redact(text, lambda *_: ())))
 
 
-def _keep(flag: re.Pattern[str], text: str) -> str:
-    return "\n".join(
-        f"{number}:--{match[1]}={match[2].rstrip(',')}"
-        for number, line in enumerate(text.split("\n"), 1)
-        for match in flag.finditer(re.split(r"(?:^|\s)#", line)[0])
-    )
+def _words(pattern: re.Pattern[str], text: str, number: int = 1) -> Iterator[NumberedText]:
+    """Yield each flag in a text as `--NAME=VALUE`, and any other match as it is, with the number of its line."""
+    text, position = re.sub(r"(?m)(?:^|[ \t])#.*", "", text), 0
+    for match in pattern.finditer(text):
+        number, position = number + text.count("\n", position, match.start()), match.start()
+        if match[1]:
+            yield number, f"--{match[1].replace('_', '-')}={match[2].replace(' ', '').rstrip(',')}"
+        else:
+            yield number, match[0]
+
+
+def _numbered(lines: Iterable[NumberedText]) -> str:
+    return "\n".join(f"{number}:{text}" for number, text in lines)
 
 
 @lru_cache(maxsize=32)
@@ -129,9 +138,9 @@ def _as_flag(mapping: yaml.MappingNode) -> str:
 
 
 def settings(item: Item) -> Iterator[tuple[str, Fact[str]]]:
-    """Yield each kept setting, under its flag's name."""
+    """Yield each setting that was kept of a configuration file, under its flag's name."""
     for number, line in item.kept_lines():
-        key, separator, value = line[2:].partition("=") if line.startswith("--") else line.partition(": ")
+        key, separator, value = line.partition(": ")
         if separator:
             yield _FLAG_OF_KEY.get(key, key), Fact(value, Evidence(item.path, number, line))
 
@@ -146,18 +155,40 @@ def flags_in(items: list[Item]) -> dict[str, Fact[str]]:
 
     A file that it is started from beats its present command line, unless a variable in that file is unknown.
     """
-    values = systemd_unit.variables(items)
+    unit = systemd_unit.Unit([item for item in items if not item.path.startswith("/proc/")])
+    from_unit = [_on_one_command_line(words, unit) for words in unit.command_lines()]
     flags: dict[str, Fact[str]] = {}
-    for item in sorted(items, key=lambda item: not item.path.startswith("/proc/")):
+    for item in items:
+        if item.path.startswith("/proc/"):
+            flags.update(_on_one_command_line(systemd_unit.loose_words(item), unit))
+    # The same kubeconfig shows that this unit started the running kubelet, and is not left over from another.
+    kubeconfig = value_of(from_unit[-1].get("kubeconfig"))
+    if kubeconfig and kubeconfig == value_of(flags.get("kubeconfig")) and unit.is_whole and not unit.unread_files:
+        flags = {key: flag for key, flag in flags.items() if key in from_unit[-1]}  # for its unknown variables
+
+    for item in unit.files:
         if f"0:{_REPLACES_ARGS}" in item.text:
             # RKE2 builds kubelet's command line from these files, so the present one is replaced too.
             replaced = (*_FLAG_OF_KEY.values(), COPIED_CONFIG)
             flags = {key: flag for key, flag in flags.items() if key not in replaced or _is_k3s_own(flag, items)}
-        for key, flag in settings(item):
-            value = systemd_unit.expand(flag.value, values)
-            if key not in flags or not has_unknown_variable(key, value):
-                flags[key] = Fact(value, flag.evidence)
+        for word in systemd_unit.loose_words(item):
+            flags = _overridden(flags, _on_one_command_line([word], unit))
+    return reduce(_overridden, from_unit, flags)
+
+
+def _on_one_command_line(words: list[Evidence], unit: systemd_unit.Unit) -> dict[str, Fact[str]]:
+    """Read flags as kubelet does: the last of a name counts, except that lists of pairs add up."""
+    flags: dict[str, Fact[str]] = {}
+    for word in words:
+        if word.text.startswith("--"):
+            key, _, value = unit.expand(word.text[2:]).partition("=")
+            flags[key] = Fact(f"{flags[key].value},{value}" if key in flags and key in MERGED_BY_KEY else value, word)
     return flags
+
+
+def _overridden(flags: dict[str, Fact[str]], later: dict[str, Fact[str]]) -> dict[str, Fact[str]]:
+    usable = {key: flag for key, flag in later.items() if key not in flags or not has_unknown_variable(key, flag.value)}
+    return {**flags, **usable}
 
 
 def has_unknown_variable(flag: str, value: str) -> bool:

@@ -51,15 +51,10 @@ def following_flags(specs: Sequence[EvidenceSpec], capture: Capture) -> list[Evi
     if paths.get("root-dir", "/var/lib/kubelet") != "/var/lib/kubelet":
         needed[0] = evidence.STATE._replace(patterns=paths["root-dir"] + "/cpu_manager_state")
     named = [
-        *((evidence.FLAGS, path) for path in systemd_unit.environment_files(items) if _may_have_flags(path)),
+        *((evidence.FLAGS, path) for path in systemd_unit.Unit(items).environment_files if _PLAIN_PATH.fullmatch(path)),
         *((evidence.CONFIG, paths[key] + suffix) for key, suffix in _CONFIG_FLAGS.items() if key in paths),
     ]
     for spec, patterns in dict.fromkeys(named):
         if not evidence.spec_for(tuple(each for each in specs if each.kind is spec.kind), patterns):
             needed.append(spec._replace(patterns=patterns))
     return needed
-
-
-def _may_have_flags(environment_file: str) -> bool:
-    """Return whether a file is worth another pass over the host. OpenShift's unit names os-release."""
-    return bool(_PLAIN_PATH.fullmatch(environment_file)) and environment_file != "/etc/os-release"

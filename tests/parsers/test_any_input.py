@@ -44,7 +44,7 @@ PARSERS = {
     "log": (FILES["var/log/daemon.log"].split("\n")[1], kubelet_log.parse),
     "flags": (
         FILES["etc/default/kubelet"],
-        lambda text: list(kubelet_config.settings(item(kubelet_config.redact_flags(text)))),
+        lambda text: kubelet_config.flags_in([item(kubelet_config.redact_unit(text))]),
     ),
     "config": (FILES["var/lib/kubelet/config.yaml"], kubelet_config.redact_config),
     "platform": (
