@@ -22,7 +22,7 @@ from cpuaudit.node.container_index import ContainerIndex
 from cpuaudit.node.history import Record
 from cpuaudit.node.parsed import ParsedEvidence
 from cpuaudit.node.process_tree import without_idle_wrappers
-from cpuaudit.parsers import kubelet_log, workload
+from cpuaudit.parsers import log_record, workload
 from cpuaudit.parsers.kubelet_log import EventKind
 from cpuaudit.parsers.state import Entry
 
@@ -281,7 +281,7 @@ class _Builder:
         if not record or not record.placed or not container.assigned:
             return
         if record.cpus is None or record.cpus.value == container.assigned.value:
-            container.logged = Fact(kubelet_log.time_of(record.placed.text), record.placed)
+            container.logged = Fact(log_record.time_of(record.placed.text), record.placed)
 
 
 def _how_current(container: _Draft) -> tuple[int, bool]:

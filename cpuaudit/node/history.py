@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cpuaudit.model.containers import ContainerIdentity
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Item
-from cpuaudit.parsers import REMEMBERED, kubelet_log
+from cpuaudit.parsers import REMEMBERED, kubelet_log, log_record
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, Event, EventKind
 
 
@@ -75,7 +75,7 @@ class History:
 
     @property
     def host(self) -> str | None:
-        return next(filter(None, (kubelet_log.host_of(line.evidence.text) for line in reversed(self.lines))), None)
+        return next(filter(None, (log_record.host_of(line.evidence.text) for line in reversed(self.lines))), None)
 
     def _without_cut_list(self, line: Line, whole_lists: set[str]) -> Line:
         """Drop a line's CPU list if it was cut.
@@ -165,15 +165,23 @@ def _lines(item: Item) -> list[Line]:
 
 
 def _in_file_order(logs: list[Item]) -> list[Line]:
-    """The lines of a host's log files.
+    """Return the lines of a host's log files.
 
-    Syslog can write one line to several files, so only the first kind of file with any is read.
+    Syslog can write one line to several files, so only one family of files is read: the one that goes on longest.
     """
     by_family: dict[str, list[Line]] = {}
     for item in oldest_first(logs):
         by_family.setdefault(re.split(r"[.-]", item.path.rpartition("/")[2])[0], []).extend(_lines(item))
     ranked = sorted(by_family, key=lambda family: family in ("syslog", "messages"))
-    return next((by_family[family] for family in ranked if by_family[family]), [])
+    families = [by_family[family] for family in ranked if by_family[family]]
+    ends = [_last_second(lines) for lines in families]
+    keys = _sort_keys(ends) or _sort_keys([end and end[-14:].replace("T", " ") for end in ends])  # without the year
+    return families[keys.index(max(keys)) if keys else 0] if families else []
+
+
+def _last_second(lines: list[Line]) -> str | None:
+    times = (log_record.time_of(line.evidence.text) for line in reversed(lines))
+    return next((time.partition(".")[0] for time in times if time), None)
 
 
 def oldest_first(logs: list[Item]) -> list[Item]:
@@ -193,10 +201,15 @@ def _age(item: Item) -> tuple[int, int, str]:
 def _in_time_order(logs: list[Item]) -> list[Line]:
     """The lines of a paste, by their times. A paste of `zgrep daemon.log*` has the newest file first."""
     lines = [line for item in oldest_first(logs) for line in _lines(item)]
-    times = [kubelet_log.time_of(line.evidence.text) or "" for line in lines]
-    if not all(times) or len({"T" in time for time in times}) > 1:
-        return lines
+    keys = _sort_keys([log_record.time_of(line.evidence.text) for line in lines])
+    return [lines[index] for index in sorted(range(len(lines)), key=keys.__getitem__)] if keys else lines
+
+
+def _sort_keys(times: list[str | None]) -> list[tuple[bool, str]]:
+    """Return a sort key for each time, or no keys if the times cannot be compared."""
+    known = list(filter(None, times))
+    if len(known) < len(times) or len({"T" in time for time in known}) > 1:
+        return []
     # klog has no year: January follows December.
-    wraps = any(time.startswith("12-") for time in times)
-    keys = [(wraps and time[2] == "-" and time < "07", time) for time in times]
-    return [lines[index] for index in sorted(range(len(lines)), key=keys.__getitem__)]
+    wraps = any(time.startswith("12-") for time in known)
+    return [(wraps and time[2] == "-" and time < "07", time) for time in known]

@@ -13,7 +13,7 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Fact
 from cpuaudit.node.history import Record
 from cpuaudit.node.parsed import ParsedEvidence
-from cpuaudit.parsers import kubelet_log
+from cpuaudit.parsers import log_record
 from cpuaudit.parsers.cgroups import place_of
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, EventKind
 from cpuaudit.parsers.state import Entry
@@ -56,7 +56,7 @@ def _later_in_log(parsed: ParsedEvidence, platform: CpuSet, known: set[_EntryKey
         is_known = (who.pod_uid, who.name, None) in known or (None, None, who.id) in known
         if is_known or record.removed or not record.cpus or not _is_on_platform(record, platform):
             continue
-        logged_at = kubelet_log.time_of(record.cpus.evidence.text)
+        logged_at = log_record.time_of(record.cpus.evidence.text)
         if parsed.state_time and logged_at and "T" in logged_at:
             if logged_at > parsed.state_time:
                 yield LaterEntry(who, record.cpus, Moment.LATER)

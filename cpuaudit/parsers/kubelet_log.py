@@ -1,17 +1,14 @@
-"""The CPU manager's lines in kubelet's log, and its refusals to start, under any prefix.
+"""The CPU manager's lines in kubelet's log, and its refusals to start.
 
     [cpumanager] static policy: reserved: AddContainer (namespace: N, pod: P, container: C, ...); cpuset=0,2
     "Updated desired CPUSet" podUID="U" containerName="C" cpuSet="4-5"
-    {"ts":1690001513203.1,"caller":"state/state_mem.go:80","msg":"Updated desired CPUSet",...}
 
 Every space in a pattern is optional, so a wrapped line reads the same however its parts are joined.
 """
 
 from __future__ import annotations
 
-import json
 import re
-from datetime import datetime, timezone
 from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,7 +16,7 @@ from typing import NamedTuple
 from cpuaudit.errors import ParseError
 from cpuaudit.model.containers import ContainerIdentity
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.parsers import REMEMBERED, refusals
+from cpuaudit.parsers import REMEMBERED, log_record, refusals
 
 # A line can matter only if it holds one of these. Hosts filter by them before anything is sent.
 NEEDLES = (
@@ -33,6 +30,8 @@ NEEDLES = (
     "state from checkpoint",
     "state checkpoint policy",
     "start ContainerManager",
+    "start cAdvisor",
+    "ubelet config file",
     "to run Kubelet",
     '"command failed"',
     "Kubelet version",
@@ -117,31 +116,22 @@ _FIELD_NAMES = {
     "containername": "name",
     "containerid": "id",
 }
-_HEADER = re.compile(r"\w\.go:\d+\] ?")
-# The program that syslog says wrote a line: NAME[PID], or a NAME that follows the time and the host.
-_TAG = re.compile(r"([^\s\[]+)\[(\d+)\]: |\d\d:\d\d:\d\d\S* [\w.-]+ ([\w./()-]+): ")
-_KUBELETS_TAG = re.compile(
-    r"(?:kubelet(?:-wrapper)?|kubelite|kubenswrapper|hyperkube|k3s|rke2|k0s|microshift|^[0-9a-f]{12})$"
-)
-_OPENING = re.compile(r'(?:.*(?:kubelet|hyperkube|k3s)\S*:.{0,60}?)?\s*"?(?:\[cpumanager\]?)?[A-Za-z :]{0,30}')
+_OPENING = re.compile(r'(?:info )?(?:#011|\s)*"?(?:\[cpumanager\]?)?[A-Za-z :]{0,30}')
 _ERROR = re.compile(r' ?\berr="(?:[^"\\]|\\.)*"?|,"err":"(?:[^"\\]|\\.)*"|, error: .*')
 _STRUCTURED = re.compile(r'\s*"[^"]*"(?:\s*[\w.,-]+=(?:"(?:[^"\\]|\\.)*"|\{.*\}|\S*))*')
 _PRINTED = re.compile(r".*?(?:cpuset=\S*|default:\S*(?: CPUsPerCore:\d+)?|\)(?=\s|$))")
-_K0S_RECORD = re.compile(r'time="[^"]*" level=\w+ msg="((?:[^"\\]|\\.)*)"')
-_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?")
-_KLOG_TIME = re.compile(r"\b[IWEF](\d\d)(\d\d) ?(\d\d:\d\d:\d\d\.\d+)")
-_HOST = re.compile(r"\d\d:\d\d:\d\d\S* ([A-Za-z0-9][\w.-]*) [\w./-]+(?:\[\d+\])?: ")
 
 
 @lru_cache(maxsize=REMEMBERED)
 def parse(line: str) -> Event | None:
-    written, line = line, _as_klog(line)
+    written = log_record.unwrapped(line)
+    line = log_record.as_klog(written)
     match = _KIND.search(line)
-    if not match or not match.lastgroup or not _is_kubelets(written):
+    if not match or not match.lastgroup or not log_record.is_kubelets(written):
         return None
     kind = EventKind[match.lastgroup]
     if kind is EventKind.REFUSED:
-        return Event(kind, ContainerIdentity(), None, refusals.reason_in(_HEADER.split(line, 1)[-1]), False)
+        return Event(kind, ContainerIdentity(), None, refusals.reason_in(line[log_record.message_start(line) :]), False)
     if _OTHER_MANAGER.search(line):
         return None
     rest = line[match.start() :]
@@ -162,42 +152,24 @@ def parse(line: str) -> Event | None:
 @lru_cache(maxsize=REMEMBERED)
 def redact(line: str) -> str | None:
     """Return kubelet's record in a line, without free text. None if the line has none, or only quotes one."""
-    event = parse(line)
-    if event is None or not _opens_its_message(_as_klog(line)):
+    event, line = parse(line), log_record.unwrapped(line)
+    if event is None or not _opens_its_message(log_record.as_klog(line)):
         return None
-    line = _from_k0s(line)
     if event.kind is EventKind.REFUSED:
         return line  # its error is kubelet's own, and is the reason to show
     if '"msg"' in line:
         return _ERROR.sub("", line)
-    header = _HEADER.search(line)
-    start = header.end() if header else 0
+    start = log_record.message_start(line)
     message = _ERROR.sub("", line[start:])
     record = _STRUCTURED.match(message) or _PRINTED.match(message)
     kept = line[:start] + (record[0] if record else message)
     return kept if parse(kept) == event else line[:start] + message
 
 
-def _is_kubelets(line: str) -> bool:
-    """Return whether kubelet may have written a line. Syslog's tag says so, unless a wrapper started kubelet."""
-    header = _HEADER.search(line)
-    tag = _TAG.search(line, 0, header.start() if header else 200)
-    if tag is None or _KUBELETS_TAG.search(tag[1] or tag[3]):
-        return True
-    # A wrapper that execs kubelet lends it its name, and klog's header then has the same process ID.
-    return bool(tag[2] and re.match(rf"(?:\w+ )?[IWEF]\d{{4}} \S+ +{tag[2]} ", line[tag.end() :]))
-
-
 def _opens_its_message(line: str) -> bool:
     """Return whether a record's words come first. Further in, they are part of something else, such as a pod's spec."""
-    header = _HEADER.search(line)
-    start = header.end() if header else 0
-    found = _KIND.search(line)
+    start, found = log_record.message_start(line), _KIND.search(line)
     return found is not None and bool(_OPENING.fullmatch(line[start : max(found.start(), start)]))
-
-
-def _as_klog(line: str) -> str:
-    return _from_json(line) if '"msg"' in line else _from_k0s(line).rstrip()
 
 
 def _cpus(text: str) -> CpuSet | None:
@@ -219,39 +191,3 @@ def _identity(message: str) -> ContainerIdentity:
         namespace, _, pod = pod.partition("/")
     container_id = (found.get("id") or "").rpartition("/")[2]
     return ContainerIdentity(container_id or None, uid, namespace, pod, found.get("name"))
-
-
-def _from_k0s(line: str) -> str:
-    """Take kubelet's record out of the one that k0s wraps it in."""
-    wrapped = _K0S_RECORD.search(line) if "component=kubelet" in line else None
-    return line[: wrapped.start()] + re.sub(r"\\(.)", r"\1", wrapped[1]) if wrapped else line
-
-
-def _from_json(line: str) -> str:
-    """Rewrite a JSON record as klog would have printed it."""
-    try:
-        record = json.loads(line[line.index("{") :])
-        parts = [f'{record.pop("caller", "")}] "{record.pop("msg")}"']
-    except (ValueError, KeyError, RecursionError):
-        return line
-    for key, value in record.items():
-        if isinstance(value, dict) and "name" in value:
-            value = f"{value.get('namespace')}/{value['name']}"
-        parts.append(f"{key}={json.dumps(value)}")
-    return " ".join(parts)
-
-
-def time_of(line: str) -> str | None:
-    """Return when a line was written, in a form that sorts. Without a prefix klog gives no year."""
-    if match := _ISO_TIME.search(line, 0, 120):
-        return match[0].replace(" ", "T")
-    if match := _KLOG_TIME.search(line):
-        return f"{match[1]}-{match[2]} {match[3]}"
-    if match := re.search(r'"ts":(\d{13})', line):
-        return datetime.fromtimestamp(int(match[1]) / 1000, timezone.utc).isoformat()[:23]
-    return None
-
-
-def host_of(line: str) -> str | None:
-    match = _HOST.search(line, 0, 200)
-    return match[1] if match else None

@@ -10,11 +10,12 @@ import re
 from enum import Enum, auto
 
 PATTERN = (
-    r"Failed to start ContainerManager|[fF]ailed to run [kK]ubelet"
-    r'|"command failed" err="failed to \w+ [kK]ubelet'
+    r"Failed to start (?:ContainerManager|cAdvisor)|[fF]ailed to (?:run [kK]ubelet|load [kK]ubelet config file)"
+    r'|"command failed" err=(?:<|"failed to (?:\w+ [kK]ubelet|set feature gates))'
     r"|start (?:cpu|memory) manager error|[fF]ailed to initialize (?:cpu|memory) manager|[pP]olicy start error"
     r'|[sS]tatic policy invalid state|"[iI]nvalid state, please drain|\[cpumanager\].{0,200}please drain'
-    r'|(?:manager.go:\d+\] "C|\[cpumanager\] c)ould not initialize checkpoint|could not restore state from checkpoint'
+    r'|(?:manager.go:\d+\] "C|\[cpumanager\] c)ould not initialize (?:pod allocation )?checkpoint'
+    r"|could not restore state from checkpoint"
     r"|unable to determine reserved CPU resources|static policy requires systemreserved"
 )
 
@@ -35,9 +36,10 @@ _CAUSES = {
     "initialize memory manager": RefusalCause.OTHER,
     "(?i)memory ?_?manager": RefusalCause.MEMORY_STATE,
     r"cpuset\.(?:cpus|mems)": RefusalCause.CPUSET,
-    "(?i)device ?(?:manager|plugin)|dra manager": RefusalCause.OTHER,
-    "(?i)allocation checkpoint|allocated_pods|pod_status_manager": RefusalCause.OTHER,
-    "(?i)start cpu manager error|policy start error|invalid state|checkpoint|state file": RefusalCause.CPU_STATE,
+    "(?i)start cpu manager error|policy start error|invalid state|state checkpoint policy": RefusalCause.CPU_STATE,
+    "(?i)cpu ?_?manager.*(?:checkpoint|state)": RefusalCause.CPU_STATE,
+    # In old releases it was the only manager with a checkpoint, so they do not name it.
+    r'restore state from checkpoint: checkpoint is corrupted(?:\\n|#012|"|$)': RefusalCause.CPU_STATE,
 }
 
 
@@ -52,4 +54,8 @@ def reason_in(message: str) -> str:
     quoted = re.search(r'err="((?:[^"\\]|\\.)*)', message)
     reason = quoted[1].replace('\\"', '"') if quoted else message
     openings = r"(?:run Kubelet|start cpu manager error|initialize cpu manager|invalid state|policy start error): "
-    return re.sub(r"^\[cpumanager\] |,? ?(?:\\n)?[pP]lease drain.*", "", re.split(openings, reason)[-1].strip())
+    return re.sub(
+        r"^(?:info )?(?:#011|\s)*(?:\[cpumanager\] )?|,? ?(?:\\n)?[pP]lease drain.*",
+        "",
+        re.split(openings, reason)[-1].strip(),
+    )

@@ -10,7 +10,7 @@ from typing import IO, Any, NamedTuple
 
 from cpuaudit.errors import ParseError
 from cpuaudit.model import limits
-from cpuaudit.parsers import kubelet_log
+from cpuaudit.parsers import kubelet_log, log_record
 
 NumberedLine = tuple[int, bytes]
 _NEEDLES = [needle.encode() for needle in kubelet_log.NEEDLES]
@@ -50,8 +50,14 @@ def _line_starts(chunk: bytes, end: int) -> set[int]:
 def redact(lines: Iterable[NumberedLine]) -> str:
     """Keep only lines of a known shape: others that mention the CPU manager can hold anything."""
     newest = deque(((number, line[: kubelet_log.LONGEST_LINE]) for number, line in lines), maxlen=limits.LOG_LINES)
-    texts = ((number, line.decode(errors="replace").strip("\0\r ")) for number, line in newest)
-    return "\n".join(f"{number}:{kept}" for number, text in texts if (kept := kubelet_log.redact(text)))
+    kept: dict[int, str] = {}
+    for number, line in newest:
+        text = line.decode(errors="replace").strip("\0").rstrip()
+        # An indented line is kubelet's own only in the error of a refusal. In a probe's output it could be anything.
+        is_in_error = any(kept.get(number - back, "").endswith("err=<") for back in (1, 2, 3))
+        if (record := kubelet_log.redact(text)) and (is_in_error or not log_record.is_continuation(text)):
+            kept[number] = record
+    return "\n".join(f"{number}:{record}" for number, record in kept.items())
 
 
 def from_grep(lines: Iterable[bytes]) -> Iterator[NumberedLine]:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cpuaudit.parsers import kubelet_log
+from cpuaudit.parsers import kubelet_log, log_record
 
 UID, ID = "0a1b2c3d-1111-2222-3333-444455556666", "ab" * 32
 HEAD = "I0105 10:00:00.000000 77 policy_static.go:253] "
@@ -37,13 +37,13 @@ PREFIXES = ["", "Aug 21 15:37:26 host kubelet[27]: ", "2026-01-05T10:00:00.000 h
 def test_each_shape_under_each_prefix(prefix, message, kind, who, cpus):
     event = kubelet_log.parse(prefix + HEAD + message)
     assert (event.kind.name.lower(), event.identity[:5], event.cpus and str(event.cpus)) == (kind, who, cpus)
-    assert kubelet_log.host_of(prefix + HEAD + message) == ("host" if "host" in prefix else None)
+    assert log_record.host_of(prefix + HEAD + message) == ("host" if "host" in prefix else None)
 
 
 def test_json_logging():
     line = '{"ts":1690001513203.1,"caller":"cpumanager/policy_static.go:9","msg":"Static policy: Allocate","pod":{"name":"p","namespace":"n"},"containerName":"c"}'
     assert kubelet_log.parse(line).identity[2:5] == ("n", "p", "c")
-    assert kubelet_log.time_of(line) == "2023-07-22T04:51:53.203"
+    assert log_record.time_of(line) == "2023-07-22T04:51:53.203"
 
 
 @given(st.sampled_from(SHAPES), st.data())

@@ -1,6 +1,7 @@
 """Each check that kubelet makes at its start, on a host that fails that check alone."""
 
 import gzip
+import json
 
 import pytest
 
@@ -85,10 +86,32 @@ REFUSALS = {
         ("run.go", '"command failed" err="failed to run Kubelet: unknown topology manager policy"'),
         "Correct what kubelet names",
     ),
-    "policy": (("cpu_manager.go", '"Policy start error" err="not all reserved cpus"'), "delete cpu_manager_state"),
+    "DRA": (
+        ("run.go", '"command failed" err="failed to run Kubelet: get dra_manager_state: checkpoint is corrupted"'),
+        "Do not delete cpu_manager_state",
+    ),
+    "pod allocation": (
+        (
+            "status_manager.go",
+            '"Could not initialize pod allocation checkpoint manager, please drain node and remove policy state file" '
+            'err="could not restore state from checkpoint: checkpoint is corrupted, please drain this node and '
+            'delete pod allocation checkpoint file"',
+        ),
+        "Do not delete cpu_manager_state",
+    ),
+    "cAdvisor": (("kubelet.go", '"Failed to start cAdvisor" err="too many open files"'), "Correct what kubelet names"),
+    "its file": (
+        ("server.go", '"Failed to load kubelet config file" err="no such file"'),
+        "Correct what kubelet names",
+    ),
+    "a gate": (("run.go", '"command failed" err="failed to set feature gates from flags"'), "Correct what kubelet"),
+    "policy": (
+        ("cpu_manager.go", '"Policy start error" err="not all reserved cpus"'),
+        "stop kubelet, delete cpu_manager_state",
+    ),
     "old": (
         ("server.go", "failed to run Kubelet: could not restore state from checkpoint: checkpoint is corrupted"),
-        "delete cpu_manager_state",
+        "stop kubelet, delete cpu_manager_state",
     ),
 }
 
@@ -115,9 +138,46 @@ def test_a_later_good_start_ends_a_refusal(judge, start, policy):
     assert len(refusals(judge(with_log(start, refusal, policy=policy)))) == 1
 
 
+SYSLOG, HEADER = "Jan 5 11:00:00 w", "E0105 11:00:00.000000 7 kubelet.go:9]"
+VERSION = 'I0105 11:00:00.000000 7 server.go:9] "Kubelet version" kubeletVersion="v1.29.2"'
+REFUSED = f'{HEADER} "Failed to start ContainerManager" err="no room"'
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"{SYSLOG} podman[3]: {REFUSED}",
+        f"{SYSLOG} start-kubelet.sh[3]: {REFUSED}",
+        f"{SYSLOG} 0123456789ab[3]: {REFUSED}",
+        f"{SYSLOG} any-wrapper[7]: {REFUSED}",
+        f"<30>1 2026-01-05T11:00:00Z w1 kubelet 7 - - {REFUSED}",
+        json.dumps({"log": REFUSED + "\n", "stream": "stderr"}, separators=(",", ":")),
+        '{"ts":1767610800000.1,"caller":"cli/run.go:74","msg":"command failed","err":"failed to run Kubelet: no room"}',
+        f'{SYSLOG} k3s[7]: time="2026-01-05T11:00:00Z" level=fatal msg="kubelet exited: failed to run Kubelet: no room"',
+        f"{SYSLOG} kubelet[7]: Error: failed to run Kubelet: no room",
+        f'{SYSLOG} kubelet[7]: {HEADER} "command failed" err=<\n{SYSLOG} kubelet[7]: #011failed to run Kubelet: no room',
+    ],
+)
+@pytest.mark.parametrize("path", ["var/log/daemon.log", "var/log/syslog"], ids=["alone", "beside an older log"])
+def test_a_refusal_counts_however_it_was_logged(judge, log, path):
+    assert refusals(judge(stock(files={path: f"{SYSLOG} kubelet[7]: {VERSION}\n{log}\n"}))) == [
+        "kubelet's latest start was refused: no room"
+    ]
+
+
 @pytest.mark.parametrize(
     "line",
     [
+        f"{SYSLOG} ansible-command Invoked with password={SECRET} stdin={SYSLOG} kubelet[7]: {REFUSED}",
+        f"{SYSLOG} ansible-command Invoked with password={SECRET} stdin={REFUSED}",
+        f"{SYSLOG} agent[3]: {REFUSED} {SECRET}",
+        f"{SYSLOG} agent[7]: I0105 11:00:00.0 7 monitor.go:9] Saw: Failed to start ContainerManager {SECRET}",
+        f"{SYSLOG} bash[3]: HISTORY: echo {REFUSED} {SECRET}",
+        f"{SYSLOG} 0123456789ab[3]: failed to run Kubelet: {SECRET}",
+        f"<30>1 2026-01-05T11:00:00Z w1 agent 3 - - {REFUSED} {SECRET}",
+        f'{SYSLOG} kubelet[7]: {HEADER} "Probe failed" output="kubelet: failed to run Kubelet: {SECRET}"',
+        f'{SYSLOG} kubelet[7]: {HEADER} "Probe" output=<\n{SYSLOG} kubelet[7]: \tfailed to run Kubelet: {SECRET}',
+        f"{SYSLOG} agent[3]: the output was\n    {REFUSED} {SECRET}",
         f"2026-01-05T11:00:00.000 w1 ansible-command[55]: sshpass -p {SECRET} grep 'Failed to start ContainerManager'",
         f"2026-01-05T11:00:00.000 w1 sudo: root : COMMAND=/bin/grep -e {SECRET} -e failed to run Kubelet: x",
         f'Jan  5 11:00:00 w1 kubelet[7]: E0105 11:00:00.0 7 pod_workers.go:9] "Error syncing pod" err="{SECRET}: '

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from cpuaudit.model.facts import Item
 from cpuaudit.model.identity import short_name
 from cpuaudit.model.method import Method
-from cpuaudit.parsers import kubelet_log
+from cpuaudit.parsers import log_record
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive.tree import NAMESPACES, Tree
 from cpuaudit.sources.capture import Capture, Missing
@@ -55,7 +55,7 @@ def _logs_by_host(texts: list[paste.Text]) -> dict[str, list[Item]]:
     logs: dict[str, list[Item]] = {}
     for text in texts:
         for line in (*text.of(Kind.LOG), *text.other_hosts_log):
-            logs.setdefault(kubelet_log.host_of(line.text) or "", []).append(line)
+            logs.setdefault(log_record.host_of(line.text) or "", []).append(line)
     return logs
 
 

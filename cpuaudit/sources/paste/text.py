@@ -11,7 +11,7 @@ from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
 from cpuaudit.model.facts import Item
 from cpuaudit.model.identity import short_name
-from cpuaudit.parsers import kube_cpusets, kubelet_log
+from cpuaudit.parsers import kube_cpusets, log_record
 from cpuaudit.sources.capture import Missing
 from cpuaudit.sources.evidence import Kind, Trait
 from cpuaudit.sources.paste import session
@@ -92,7 +92,7 @@ def _split_by_host(lines: list[str]) -> list[list[str]]:
         named = kube_cpusets.host_in(line) or (prompt.host if prompt else None)
         current = short_name(named) if named else current
         if "defaultCpuSet" not in line:
-            logged = kubelet_log.host_of(line)
+            logged = log_record.host_of(line)
             owners[-1] = short_name(logged) if logged else current
     hosts = dict.fromkeys(filter(None, (owners[index] for index in marked)))
     if len(hosts) < 2:
@@ -155,7 +155,7 @@ def _other_host(match: _Match, host: str | None) -> str | None:
 
 def _keep_one_hosts_log(text: Text, host: str | None) -> None:
     log = text.of(Kind.LOG)
-    hosts = [kubelet_log.host_of(line.text) for line in log]
+    hosts = [log_record.host_of(line.text) for line in log]
     logged = [each for each in hosts if each and each != "localhost"]
     text.host = host or (logged[-1] if logged else None)
     others = {each for each in logged if text.host and short_name(each) != short_name(text.host)}
