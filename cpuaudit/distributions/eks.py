@@ -13,4 +13,4 @@ class Eks(Distribution):
         flags="/etc/eks/kubelet/environment",
         config="/etc/kubernetes/kubelet/{config.json,kubelet-config.json,config.json.d/*.conf}",
     )
-    own_folders = ("/etc/eks/", "/etc/kubernetes/kubelet/")
+    own_prefixes = ("/etc/eks/", "/etc/kubernetes/kubelet/")

@@ -16,5 +16,5 @@ class K0s(Distribution):
         kubeconfig="/var/lib/k0s/kubelet.conf",
         services="k0sworker k0scontroller",
     )
-    own_folders = ("/var/lib/k0s/", "/run/k0s/")
+    own_prefixes = ("/var/lib/k0s/", "/run/k0s/")
     restart_kubelet = "sudo systemctl try-restart 'k0s*.service'"

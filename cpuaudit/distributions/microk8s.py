@@ -18,5 +18,5 @@ class MicroK8s(Distribution):
         services="snap.microk8s.daemon-kubelite",
         processes="kubelite",
     )
-    own_folders = ("/var/snap/microk8s/",)
+    own_prefixes = ("/var/snap/microk8s/",)
     restart_kubelet = "sudo snap restart microk8s.daemon-kubelite"

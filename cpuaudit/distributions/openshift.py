@@ -24,7 +24,7 @@ class OpenShift(Distribution):
         config="/etc/openshift/kubelet.conf.d/*.conf",
         processes="microshift",
     )
-    own_folders = ("/etc/node-sizing", "/etc/openshift/")
+    own_prefixes = ("/etc/node-sizing", "/etc/openshift/")
 
     def __init__(self, traces: Traces) -> None:
         super().__init__(traces)

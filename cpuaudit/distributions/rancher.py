@@ -24,5 +24,5 @@ class Rancher(Distribution):
         processes=EMBEDDING_PROCESS,
     )
     copied_config = "10-cli-config.conf"
-    own_folders = ("/etc/rancher/", "/var/lib/rancher/", "/etc/systemd/system/k3s")
+    own_prefixes = ("/etc/rancher/", "/var/lib/rancher/", "/etc/systemd/system/k3s")
     restart_kubelet = "sudo systemctl try-restart 'k3s*.service' 'rke2-*.service'"

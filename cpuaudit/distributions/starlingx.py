@@ -74,8 +74,7 @@ class StarlingX(Distribution):
         self.sets_cpus_by_flags = release is not None
         self.confines_services = _has_own_files(traces)
         self.reserves_more_than_platform = _has_own_files(traces)  # the vswitch CPUs too
-        reads_label = None if release is None else release >= _LABELS_SINCE
-        self._reads_label = _has_platform_root(traces) or reads_label  # None: unknown
+        self._reads_label = _reads_platform_label(release, traces)
         self._listed = _kubelets_list(release or (0,), traces.kubernetes)
         self._always_labelled = _up_to(release or (0,), _LABELLED_BY_BOOTSTRAP)
         self._labelled_by_default = _up_to(release or (0,), _LABELLED_BY_CHART)
@@ -240,6 +239,13 @@ def _has_own_files(traces: Traces) -> bool:
 
 def _has_platform_root(traces: Traces) -> bool:
     return any(map(_PLATFORM_ROOT.search, traces.paths))
+
+
+def _reads_platform_label(release: Version | None, traces: Traces) -> bool | None:
+    """Return whether this kubelet goes by the platform label. None if the release is unknown."""
+    if _has_platform_root(traces):
+        return True
+    return None if release is None else release >= _LABELS_SINCE
 
 
 def _kubelets_list(release: Version, kubernetes: Version | None) -> frozenset[str]:

@@ -28,10 +28,12 @@ class Distribution:
         services="kubelet",
         processes="kubelet hyperkube",
     )
-    own_folders: tuple[str, ...] = ()  # a host that has one of kubelet's files under these runs this distribution
+    # A host runs this distribution if the path of one of kubelet's files starts with one of these.
+    own_prefixes: tuple[str, ...] = ()
     restart_kubelet = "sudo systemctl restart kubelet"
     replace_state_file = "drain the node, stop kubelet, delete cpu_manager_state, start kubelet"
-    copied_config: str | None = None  # the drop-in over which it copies the file of `config=` at each start
+    # At each start it copies the file that kubelet's `config=` names to the drop-in of this name.
+    copied_config: str | None = None
     sets_cpus_by_flags = False  # so that kubelet's configuration file alone says nothing about CPUs
     defines_platform_cpus = False  # in a setting of its own, beside kubelet's reservation
     reserves_more_than_platform = False
@@ -43,7 +45,7 @@ class Distribution:
 
     @classmethod
     def recognises(cls, traces: Traces) -> bool:
-        return any(path.startswith(cls.own_folders) for path in traces.paths)
+        return any(path.startswith(cls.own_prefixes) for path in traces.paths)
 
     # The host.
 
@@ -103,7 +105,7 @@ class Distribution:
         return Entitlement("exclusive", cpus, why_exclusive(cpus))
 
     def withholds_isolated_cpus(self, container: Container) -> bool:
-        """Return whether a container's QoS class keeps it off isolated CPUs, even if it requests some."""
+        """Return whether this kubelet would ignore a container's request for isolated CPUs, for its QoS class."""
         return self.entitlement(container).pool == "exclusive"
 
     # Its platform pods.
