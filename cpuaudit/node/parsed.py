@@ -37,6 +37,7 @@ from cpuaudit.parsers.cpu_stats import CpuStats
 from cpuaudit.parsers.state import CpuManagerState, Entry
 from cpuaudit.sources.capture import Capture, Missing, Status
 from cpuaudit.sources.evidence import Kind
+from cpuaudit.text import listing
 
 T = TypeVar("T")
 
@@ -193,7 +194,12 @@ def _parse_processes(parser: GapRecorder, capture: Capture, pod_resources: gathe
         return found
     if gathered := parser.one(Kind.THREAD_MASKS, gather_ppc.threads):
         parser.gaps += _cpus_without_threads(gathered, pod_resources)
-        return gather_ppc.on_the_host(gathered, pod_resources)
+        guessed = gather_ppc.straddling(gathered, pod_resources)
+        if guessed:
+            names = listing(sorted({each.name for each in guessed}))
+            doubt = f"a must-gather does not say which processes are in pods; these are taken for the host's: {names}"
+            parser.gaps.append(Gap(doubt, vital=False))
+        return [*filter(gather_ppc.is_on_the_host, gathered), *guessed]
     trees = capture.of(Kind.CGROUP_TREE)
     return parser.one(Kind.PS_SCHED, lambda item: processes.parse_ps_sched(item, trees)) or []
 

@@ -37,20 +37,16 @@ def threads(item: Item) -> list[Process]:
     return [each._replace(line=None) for each in processes.parse_ps_sched(item, [])]
 
 
-def on_the_host(everything: list[Process], pod_resources: PodResources) -> list[Process]:
-    """Pick out the host's processes, which this evidence does not mark.
+def is_on_the_host(process: Process) -> bool:
+    """Return whether a process is a kernel thread or a well-known service. This evidence has no cgroups to go by."""
+    return process.is_kernel_thread or bool(_HOST_SERVICES.fullmatch(process.name))
 
-    Those are kernel threads, well-known services, and whatever may run both on a container's exclusive CPUs and
-    beside them, as no container should.
-    """
+
+def straddling(everything: list[Process], pod_resources: PodResources) -> list[Process]:
+    """Return the other processes that may run on a container's exclusive CPUs and beside them, as no pod's should."""
     entries = [cpus.value for cpus in pod_resources.values()]
-
-    def is_on_the_host(process: Process) -> bool:
-        cpus = process.cpus
-        straddles = process.name not in _PAUSE and any(cpus & entry and cpus - entry for entry in entries)
-        return process.is_kernel_thread or bool(_HOST_SERVICES.fullmatch(process.name)) or straddles
-
-    return list(filter(is_on_the_host, everything))
+    others = (each for each in everything if not is_on_the_host(each) and each.name not in _PAUSE)
+    return [each for each in others if any(each.cpus & entry and each.cpus - entry for entry in entries)]
 
 
 def interrupt_files(text: str) -> tuple[list[Item], list[Item]]:
