@@ -21,20 +21,25 @@ def render(report: Report) -> str:
         suite = SubElement(root, "testsuite", name=printable(host.label))
         excused = host.unreachable and report.verdict == "pass"  # by --allow-unreachable
         for rule in rules:
-            _outcome(
-                SubElement(suite, "testcase", classname=printable(host.label), name=rule), host, rule, excused=excused
-            )
+            _outcome(_case(suite, rule), host, rule, excused=excused)
     # A CI server reads only the cases, so an incomplete run must show as one.
     unexplained = report.verdict == "incomplete" and root.find(".//error") is None
+    unused = [*report.unused_waivers, *report.unused_policy_entries]
+    of_the_run = Element("testsuite", name="cpuaudit")
     if report.problems or unexplained:
-        case = SubElement(
-            SubElement(root, "testsuite", name="cpuaudit"), "testcase", classname="cpuaudit", name="coverage"
-        )
-        _add(case, "error", report.problems or [why_incomplete(report)])
+        _add(_case(of_the_run, "coverage"), "error", report.problems or [why_incomplete(report)])
+    if unused:
+        _add(_case(of_the_run, "policy"), "skipped", unused)
+    if len(of_the_run):
+        root.append(of_the_run)
     for element in (root, *root):
         element.attrib.update({key: str(len(element.findall(f".//{tag}"))) for key, tag in _TOTALS.items()})
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _case(suite: Element, name: str) -> Element:
+    return SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
 
 
 def _outcome(case: Element, host: Host, rule: str, *, excused: bool) -> None:

@@ -101,6 +101,18 @@ def test_csv_has_one_row_a_container():
     assert [row["verdict"] for row in rows] == ["error"] * 17 + ["not judged"] * 13
 
 
+def test_junit_names_the_policys_unused_entries(tmp_path):
+    policy = tmp_path / "policy.yaml"
+    policy.write_text("version: 1\nwaivers: [{rule: workload-on-platform, namespace: moniter, reason: typo}]\n")
+    result = cpuaudit("scan", healthy("good").write(tmp_path / "good"), "--policy", policy, "-f", "junit")
+    *_, (case,) = JUnitXml.fromstring(result.stdout.encode())
+    assert (result.status, case.name, case.is_skipped) == (0, "policy", True)
+    assert (
+        "is unused: it matches no finding; it was for rule workload-on-platform, namespace moniter"
+        in case.result[0].text
+    )
+
+
 def test_junit_has_a_case_for_each_host_and_rule(tmp_path):
     roots = [host.write(tmp_path / host.name) for host in (healthy("good"), misplaced("bad"))]
     cpuaudit("scan", *roots, tmp_path / "absent/", "-o", tmp_path / "out.xml")
