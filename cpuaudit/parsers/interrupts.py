@@ -19,7 +19,10 @@ _OWN_FILES = re.compile(r"(?:smp|effective)_affinity(?:_list)?|affinity_hint|nod
 # The queues of these drivers are known to be managed. Others' are told by how they are spread.
 _MANAGED = re.compile(r"nvme\d+q[1-9]\d*|virtio\d+-req(?:uest|\.\d+)|mpt3sas\d+-msix\d+|megasas.*|mpi3mr\d+-msix\d+")
 # Drivers of NICs and accelerators spread their queues too, but only by a hint, so these can and should be moved.
-_MOVABLE = re.compile(r"(?i)[tr]x|eth|en[opsx]|mlx|comp|input|output|-fp-|vfio|uio|qat|queue")
+_MOVABLE = re.compile(
+    r"(?i)[tr]x|eth|en[opsx]|mlx|comp|input|output|-fp-|vfio|uio|qat|queue|rdma|bnxt|^[\da-f:]+\.\d-\d+$"
+    r"|^(?:em|p\d+p|ib|bond|data|oam|mgmt|sriov|net)\d"
+)
 
 
 class InterruptCount(NamedTuple):

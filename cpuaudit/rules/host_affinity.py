@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cpuaudit.model.containers import Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import Fact, value_of
+from cpuaudit.model.facts import Fact, Gap, value_of
 from cpuaudit.node import Node
 from cpuaudit.parsers.processes import RUNTIMES
 from cpuaudit.rules import inputs
@@ -65,11 +65,17 @@ def _runs_boot_helper(node: Node) -> bool:
     return any(each.name == _BOOT_HELPER for each in node.host_processes)
 
 
-def _has_booted(node: Node) -> bool:
-    return not _runs_boot_helper(node) or (value_of(node.parsed.uptime) or 0) > _LONGEST_BOOT_SECONDS
+def _is_booting(node: Node) -> bool:
+    uptime = node.parsed.uptime
+    return _runs_boot_helper(node) and uptime is not None and uptime.value <= _LONGEST_BOOT_SECONDS
 
 
-_BOOTED = inputs.fact("booted", _has_booted, f"{_BOOT_HELPER} is running, so the host may still be booting")
+_NOT_BOOTING = inputs.fact(
+    "not-booting", lambda node: not _is_booting(node), f"{_BOOT_HELPER} is running, so the host may still be booting"
+)
+_BOOT_IS_KNOWN = inputs.fact(
+    "boot-known", lambda node: node.parsed.uptime or not _runs_boot_helper(node), "it needs /proc/uptime"
+)
 
 
 @rule(
@@ -83,10 +89,10 @@ _BOOTED = inputs.fact("booted", _has_booted, f"{_BOOT_HELPER} is running, so the
     confirm=_SHOW_SERVICES,
     remedy="Check CPUAffinity= in systemd's system.conf and in those units, then restart them. Under cgroup v2, "
     "enabling the cpuset controller can reset masks, so set AllowedCPUs= on their slice as well.",
-    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.HOST_PROCESSES, _BOOTED],
-    helped_by=[_SERVICE_AFFINITY],
+    needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.HOST_PROCESSES, _NOT_BOOTING],
+    helped_by=[_SERVICE_AFFINITY, _BOOT_IS_KNOWN],
 )
-def host_off_platform(node: Node) -> Iterator[Fault]:
+def host_off_platform(node: Node) -> Iterator[Fault | Gap]:
     configured = node.parsed.service_affinity
     is_confining = node.distribution.confines_services or (
         configured and node.online and node.online - configured.value
@@ -101,18 +107,21 @@ def host_off_platform(node: Node) -> Iterator[Fault]:
         )
         cpus = CpuSet.union(each.cpus for each in strays) - allowed
         masks = (mask for each in strays[:5] for mask in each.all_masks() if mask.value - allowed)
+        configured_by = () if node.distribution.confines_services else (_SERVICE_AFFINITY,)
         fault = Fault(
             f"{count(len(names), 'host service')} may run on application {cpus.in_words}: {listing(names)}",
             sample_evidence_of(masks) + evidence_of(configured, node.platform),
             cpus,
-            rests_on=(inputs.MASKS,) if node.distribution.confines_services else (inputs.MASKS, _SERVICE_AFFINITY),
+            rests_on=(inputs.MASKS, _BOOT_IS_KNOWN, *configured_by),
             intruders=tuple(names),
         )
-        uptime = node.parsed.uptime
-        yield _with_stuck_boot_helper(fault, uptime) if uptime and _runs_boot_helper(node) else fault
+        yield _with_stuck_boot_helper(fault, node.parsed.uptime) if _runs_boot_helper(node) else fault
 
 
-def _with_stuck_boot_helper(fault: Fault, uptime: Fact[int]) -> Fault:
+def _with_stuck_boot_helper(fault: Fault, uptime: Fact[int] | None) -> Fault | Gap:
+    """Add to a fault that the boot helper never ended. Without the uptime, the host may only be booting."""
+    if uptime is None:
+        return Gap(f"{fault.message}; that is right only while the host boots, so add /proc/uptime", vital=False)
     return replace(
         fault,
         message=f"{fault.message}; {_BOOT_HELPER} has not ended, {count(uptime.value // 3600, 'hour')} after the boot",

@@ -97,6 +97,14 @@ def test_an_intruder_is_named_with_its_victim(found, host, victim, cpus, names):
     assert all(name in finding.message for name in names)
 
 
+@pytest.mark.parametrize(
+    "name", ["em1-{}", "p1p1-{}", "data0-{}", "oam0-{}", "ib0-{}", "0000:3b:00.0-{}", "irdma-ceq-{}", "bnxt_re-nq-{}"]
+)
+def test_a_nics_queue_for_each_cpu_can_be_moved(found, name):
+    (finding,) = found("exclusive-intruder", ran(queues(name)))
+    assert str(finding.cpus) == "14-15"
+
+
 @pytest.mark.parametrize("files", NO_INTRUDERS.values(), ids=NO_INTRUDERS)
 def test_no_intruder(found, files):
     assert found("exclusive-intruder", ran(files)) == []
@@ -259,7 +267,7 @@ def test_an_openshift_pod_without_its_annotation(found):
     assert [each.pod for each in found("platform-off-platform", host)] == ["dns-0"]
 
 
-@pytest.mark.parametrize(("uptime", "is_judged"), [("300.1 900.0", False), (None, False), ("7300.5 9000.0", True)])
+@pytest.mark.parametrize(("uptime", "is_judged"), [("300.1 900.0", False), ("7300.5 9000.0", True)])
 def test_a_host_is_excused_only_while_it_may_be_booting(judge, uptime, is_judged):
     files = {**STRAY, **service(600, "affine-tasks.sh", "0-1"), "proc/uptime": uptime}
     (host,) = judge(Host([WEB], files=files)).hosts
@@ -267,6 +275,17 @@ def test_a_host_is_excused_only_while_it_may_be_booting(judge, uptime, is_judged
     skipped = [each.reason for each in host.skipped if each.rule == "host-off-platform"]
     assert stuck == (["affine-tasks.sh has not ended, 2 hours after the boot"] if is_judged else [])
     assert skipped == ([] if is_judged else ["affine-tasks.sh is running, so the host may still be booting"])
+
+
+def test_without_its_uptime_a_host_is_not_excused_in_silence(judge):
+    report = judge(Host([WEB], files={**STRAY, **service(600, "affine-tasks.sh", "0-1")}))
+    (host,) = report.hosts
+    assert (host.findings, host.run_of("host-off-platform").outcome) == ([], "partial")
+    assert [gap.rpartition("; ")[2] for gap in host.gaps] == [
+        "that is right only while the host boots, so add /proc/uptime"
+    ]
+    compared = cpuaudit.compare(judge(Host([WEB], files=STRAY)), report)
+    assert [each.change for each in compared.findings] == ["unchecked"]
 
 
 @pytest.mark.parametrize(
