@@ -22,6 +22,7 @@ from cpuaudit.parsers import REMEMBERED
 from cpuaudit.parsers.cgroups import place_of
 
 KTHREADD = 2  # the parent of every kernel thread
+SHIMS = ("containerd-shim", "conmon")
 RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")

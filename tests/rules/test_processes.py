@@ -33,6 +33,10 @@ CONTAINERS = {
         [main("bash"), inside(1500, "sleep", "0-15"), inside(2000, "miner", "0")],
         ALL,
     ),
+    "under a script whose name the kernel cut, and piped to tee": (
+        [main("docker-entrypoi"), inside(1500, "tee", "0-15"), inside(2000, "miner", "0")],
+        ALL,
+    ),
     "under a parent that works too": (
         [main("nginx"), inside(2000, "nginx", "0")],
         "1 of its 2 threads is confined to platform CPU 0",
