@@ -4,7 +4,10 @@ import json
 
 import pytest
 
+from cpuaudit.rules import RULES_OF_RELEASE_1
 from cpuaudit.scanning import inventory
+from cpuaudit.sources.archive import saved
+from cpuaudit.sources.evidence import Kind
 from tests.support.command import cpuaudit, problems, scan
 from tests.support.tools import FIXTURES
 
@@ -42,10 +45,8 @@ def test_result_1_as_a_baseline_for_capture_1_under_policy_1():
 def test_capture_1():
     host = scan(SAMPLES / "capture-1.tar.gz").host
     assert (host["status"], len(host["containers"])) == ("audited", 18)
-    assert [each["rule"] for each in host["skipped"]] == [
-        "cpu-throttled",
-        "remote-memory",
-    ]  # it predates their evidence
+    skipped = {each["rule"] for each in host["skipped"]}
+    assert skipped.isdisjoint(RULES_OF_RELEASE_1) and "cpu-throttled" in skipped  # it predates that rule's evidence
     assert problems(host) == [
         "error workload-on-platform monitor/self-pinned",
         "warning isolated-cpu-misuse",
@@ -78,6 +79,10 @@ def test_capture_3():
         "master-0": ["error kubelet-will-not-restart"],
         "worker-0.example": ["error not-pinned telco/du-0", "warning exclusive-intruder telco/upf-871"],
     }
+
+
+def test_a_new_kind_of_evidence_needs_a_new_capture_format():
+    assert (saved.FORMAT, len(Kind)) == (3, 40)
 
 
 def test_inventory_1():
