@@ -83,7 +83,7 @@ def _judged(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope
     is_new = finding.rule in _CHANGE_RULE_NAMES or baseline.lacks(host, finding)
     subjects: tuple[Owned, ...] = (finding, *finding.members, *finding.victims)
     is_in_scope = any(in_scope(each.namespace, each.workload) for each in subjects)
-    counts = is_new or (is_in_scope and baseline.could_have_found(host, finding))
+    counts = is_new or finding.is_outage or (is_in_scope and baseline.could_have_found(host, finding))
     fails = counts and not finding.waiver and reaches(finding.severity, fail_on)
     return replace(finding, change="new" if is_new else "unchanged", fails=fails)
 
@@ -135,10 +135,14 @@ class _Present:
 
     def __init__(self, report: Report) -> None:
         self._findings = FindingIndex(report.hosts)
-        self._running: WorkloadIndex[bool] = WorkloadIndex()
+        # For each workload, its containers' names, and whether each runs. A Pending pod has no names.
+        self._containers: WorkloadIndex[tuple[str | None, bool]] = WorkloadIndex()
         for host in report.hosts:
             for pod in _pods_on(host):
-                self._running.add(host.system, pod[0], True)
+                for each in pod:
+                    self._containers.add(host.system, pod[0], (each.container, each.state != "exited"))
+            for pending in host.pending_pods:
+                self._containers.add(host.system, pending, (None, False))
 
     def lacking(self, old: Host, now: Host | None) -> Iterator[Finding]:
         """Yield the findings of a baseline's host that the new scan does not have."""
@@ -151,8 +155,15 @@ class _Present:
             return "removed"
         if not now.would_show(finding):
             return "unchecked"
-        is_running = self._running.find(old.system, finding) or self._running.find_namesake(old.system, finding)
-        return "removed" if finding.pod and not is_running else "fixed"
+        if not finding.pod:
+            return "fixed"
+        found = self._containers.find(old.system, finding) or self._containers.find_namesake(old.system, finding)
+        # The fault of a container that was running shows only in one that runs.
+        if finding.container and _placement_in(old, finding):
+            found = {(name, runs) for name, runs in found if name in (finding.container, None)}
+        if not found:
+            return "removed"
+        return "fixed" if any(runs for _, runs in found) else "unchecked"
 
 
 class _Baseline:

@@ -15,10 +15,12 @@ class Seriousness(NamedTuple):
 
     rank: int
     waived: bool
+    is_outage: bool
 
     def covers(self, finding: Finding) -> bool:
         """Return whether a finding is no more severe than this one was, and still has any waiver that it had."""
-        return self.rank <= rank(finding.severity) and (bool(finding.waiver) or not self.waived)
+        is_worse = rank(finding.severity) < self.rank or (finding.is_outage and not self.is_outage)
+        return not is_worse and (bool(finding.waiver) or not self.waived)
 
 
 class FindingIndex:
@@ -35,7 +37,7 @@ class FindingIndex:
                     self._add(host, finding)
 
     def _add(self, host: Host, finding: Finding) -> None:
-        seriousness = Seriousness(rank(finding.severity), bool(finding.waiver))
+        seriousness = Seriousness(rank(finding.severity), bool(finding.waiver), finding.is_outage)
         if finding.pod:
             self._of_workloads.add((host.system, finding.rule, finding.container), finding, seriousness)
         else:

@@ -123,6 +123,7 @@ class Finding:
     title: Optional[str] = None  # where it says more than its rule's
     expired_waiver: Optional[WaiverResult] = None  # that would have covered it
     rests_on: tuple[str, ...] = ()  # the inputs without which its rule would have missed it
+    is_outage: bool = False  # kubelet is down, which no baseline excuses
     change: Optional[Change] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     @property

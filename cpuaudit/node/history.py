@@ -13,6 +13,8 @@ from cpuaudit.model.facts import Evidence, Fact, Item
 from cpuaudit.parsers import REMEMBERED, kubelet_log, log_record
 from cpuaudit.parsers.kubelet_log import ALLOCATIONS, Event, EventKind
 
+_SIGNS_OF_A_START = (EventKind.STARTED, EventKind.NAMED, *ALLOCATIONS)
+
 
 class Line(NamedTuple):
     """A log line, and what it reports."""
@@ -74,6 +76,10 @@ class History:
         return Fact(CpuSet.union(each.value for each in given), given[0].evidence) if given else None
 
     @property
+    def shows_a_start(self) -> bool:
+        return any(kind in self.latest for kind in _SIGNS_OF_A_START)
+
+    @property
     def host(self) -> str | None:
         return next(filter(None, (log_record.host_of(line.evidence.text) for line in reversed(self.lines))), None)
 
@@ -102,7 +108,7 @@ class History:
             self.latest[EventKind.RESERVED] = line
         if event.kind == EventKind.REFUSED:
             self.refusal = _better_refusal(self.refusal, line)
-        elif event.kind in (EventKind.STARTED, EventKind.NAMED, *ALLOCATIONS):
+        elif event.kind in _SIGNS_OF_A_START:
             # "Starting" is logged on a refused start too, but the refusal follows within milliseconds.
             self.refusal = None
         if event.kind == EventKind.POOL and event.cpus is not None:

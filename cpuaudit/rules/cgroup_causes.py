@@ -11,7 +11,7 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Fact, Severity, value_of
 from cpuaudit.node import Node
 from cpuaudit.rules.fault import Fault
-from cpuaudit.rules.startup import would_refuse_to_start
+from cpuaudit.rules.startup import restart_advice
 
 WIDEN_PARENT = "Widen that cgroup's cpuset, then those below it, and find what narrowed it."
 _TURN_CONTROLLER_ON = (
@@ -53,14 +53,7 @@ def remedy_for_rewritten(node: Node) -> str:
     """Say how to mend a cgroup that something other than kubelet has written."""
     if node.cpu_manager_policy == "none":
         return "Something other than kubelet wrote the cpuset. Find what did, and recreate the pod."
-    if would_refuse_to_start(node):
-        return (
-            "Mend kubelet-will-not-restart first. Kubelet rewrites every cpuset when it starts, and now it would not."
-        )
-    return (
-        "Restart kubelet, which rewrites every cpuset and leaves the pods running: "
-        f"`{node.distribution.restart_kubelet}`. Then find what wrote to the cgroup."
-    )
+    return f"Kubelet rewrites every cpuset when it starts. {restart_advice(node)} Then find what wrote to the cgroup."
 
 
 def with_cause(node: Node, fault: Fault, containers: list[Container]) -> Fault:

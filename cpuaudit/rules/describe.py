@@ -179,6 +179,7 @@ def _finding(judgement: Judgement, rule: HostRule, fault: Fault) -> Finding:
         rests_on=judgement.rests_on(rule, fault),
         fix=fix,
         title=fault.title,
+        is_outage=fault.is_outage,
         members=(*map(_member, fault.members), *map(Member, fault.intruders)),
         cpu_seconds=_rounded(node.seconds_used(container)) if rule.pod_headline else None,
         victims=tuple(map(_member, fault.victims)),

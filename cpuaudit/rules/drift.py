@@ -14,6 +14,8 @@ from cpuaudit.rules.fault import Fault, evidence_of, sample_evidence_of
 from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, rule
 from cpuaudit.text import count, listing, verb
 
+_WIDEN_ON_V1 = " Cgroup v1 does not give a CPU back to the cpusets, so widen those of the pod and above it as well."
+
 
 @rule(
     "cpuset-drift",
@@ -25,8 +27,8 @@ from cpuaudit.text import count, listing, verb
     "a cpuset controller that is off or an offline CPU, the finding names it.",
     why="Kubelet compares with its own memory, not with the cgroup, so it never repairs an outside change.",
     confirm=f"{SHOW_STATE}; {SHOW_CGROUP}",
-    remedy="Restart kubelet, which rewrites every cpuset and leaves the pods running. Then find what wrote to the "
-    "cgroup.",
+    remedy="Unless kubelet-will-not-restart is reported too, restart kubelet, which rewrites every cpuset and leaves "
+    "the pods running. Then find what wrote to the cgroup.",
     needs=[inputs.STATIC_POLICY, inputs.KNOWN_POLICY, inputs.STATE_FILE, inputs.SOME_CGROUPS],
     helped_by=[inputs.ONLINE_CPUS, inputs.MASKS],
 )
@@ -61,8 +63,7 @@ def _off_its_entry(node: Node, container: Container, entry: Fact[CpuSet], cgroup
             container,
             rests_on=(inputs.CGROUPS, inputs.ONLINE_CPUS),
             title="Pinned containers have lost CPUs that went offline",
-            remedy=f"Bring {offline.in_words} online again. Cgroup v1 does not give it back to the cpusets, so there, "
-            "widen those of the pod and above it as well.",
+            remedy=f"Bring {offline.in_words} online again.{_WIDEN_ON_V1 if node.parsed.cgroups.is_version_1 else ''}",
         )
     elif cgroup.value - container.crio_shared != usable:
         fault = Fault(

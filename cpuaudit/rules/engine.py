@@ -34,9 +34,13 @@ class Judgement:
     unconfirmed: list[tuple[HostRule, Fault]]  # transient faults that the earlier sample did not have
 
     def rests_on(self, rule: HostRule, fault: Fault) -> tuple[str, ...]:
-        """Name the inputs without which a fault would have been missed: the one that shows it, and others here."""
+        """Name the inputs that a later scan must have before it can call this fault fixed.
+
+        A fault names the input that shows it first. Any other counts only if this host had it.
+        """
+        shown_by = fault.rests_on[:1]
         others = fault.rests_on[1:] if fault.rests_on else (*rule.reads, *rule.helped_by)
-        return tuple(each.name for each in (*fault.rests_on[:1], *(each for each in others if each in self.inputs)))
+        return tuple(each.name for each in (*shown_by, *(each for each in others if each in self.inputs)))
 
     @property
     def wants_rotated_logs(self) -> bool:
@@ -61,7 +65,10 @@ class Judgement:
 def judge(
     capture: Capture, policy: Policy, cluster: Cluster | None = None, earlier: Judgement | None = None
 ) -> Judgement:
-    """Judge a Capture. Its rotated logs are used only if they are wanted, so that a full capture and a scan agree."""
+    """Judge a Capture. A saved one holds its first sample; a live scan gives that sample's judgement as `earlier`.
+
+    Rotated logs are used only if they are wanted, so that a full capture and a scan agree.
+    """
     if capture.earlier:
         earlier = judge(capture.earlier, policy, cluster)
     earlier_node = earlier.node if earlier else None
@@ -82,8 +89,8 @@ def run_rules(node: Node, earlier: Judgement | None = None) -> Judgement:
             faults += ((rule, fault) for fault in found)
 
     gaps = [*coverage.gaps(node), *(gap for of_rule in gaps_of.values() for gap in of_rule)]
-    doubt = next((gap.text for gap in gaps if gap.vital), None)
-    runs = {rule.name: _run_of(rule, node, missing, gaps_of.get(rule.name, []), doubt) for rule in HOST_RULES}
+    vital_gap = next((gap.text for gap in gaps if gap.vital), None)
+    runs = {rule.name: _run_of(rule, node, missing, gaps_of.get(rule.name, []), vital_gap) for rule in HOST_RULES}
     confirmed, unconfirmed = _split_by_confirmation(node, faults, earlier)
     return Judgement(node, confirmed, runs, _INPUTS - missing.keys(), gaps, unconfirmed)
 
@@ -100,14 +107,16 @@ def _check(rule: HostRule, node: Node) -> tuple[list[Fault], list[Gap]]:
     return faults, gaps
 
 
-def _run_of(rule: HostRule, node: Node, missing: dict[Input, str], gaps: list[Gap], doubt: str | None) -> RuleRun:
-    """Say how much of a rule was checked. `gaps` are its own, and `doubt` is why the host as a whole cannot pass."""
+def _run_of(
+    rule: HostRule, node: Node, missing: dict[Input, str], own_gaps: list[Gap], vital_gap: str | None
+) -> RuleRun:
+    """Say how much of a rule was checked. A vital gap anywhere on the host leaves every rule inconclusive."""
     if unmet := next((each for each in rule.needs if each in missing), None):
         log.debug("%s: skipped %s: %s", node.name, rule.name, missing[unmet])
         return RuleRun("not-applicable" if unmet.is_precondition else "skipped", missing[unmet])
-    if lost := doubt or next(filter(None, (each.why_lost(node) for each in rule.inputs)), None):
+    if lost := vital_gap or next(filter(None, (each.why_lost(node) for each in rule.inputs)), None):
         return RuleRun("inconclusive", lost)
-    unread = [*(missing[each] for each in rule.reads if each in missing), *(gap.text for gap in gaps)]
+    unread = [*(missing[each] for each in rule.reads if each in missing), *(gap.text for gap in own_gaps)]
     return RuleRun("partial", unread[0]) if unread else _FULL
 
 

@@ -31,6 +31,7 @@ class Fault:
     intruders: tuple[str, ...] = ()  # the host's processes, threads and interrupts that it covers
     victims: tuple[Container, ...] = ()  # the holders of the CPUs that it disturbs
     lacks_log_line: bool = False  # the rotated logs may hold the line that shows when it began
+    is_outage: bool = False  # kubelet is down now
 
 
 def evidence_of(*facts: Fact[CpuSet] | Fact[str] | Fact[bool] | Fact[str | None] | None) -> list[Evidence]:

@@ -68,7 +68,7 @@ def _shared_on_exclusive(node: Node) -> list[Container]:
     "containers share one finding for the host, which is a warning unless a second reading confirms it.",
     why="The holder was promised those CPUs alone. Kubelet never checks that two entries are disjoint.",
     confirm=f"{SHOW_STATE}; {SHOW_CGROUP}",
-    remedy="If a cgroup is at fault, restart kubelet. If two entries overlap, recreate one of the two pods.",
+    remedy="If a cgroup is at fault, mend it as for cpuset-drift. If two entries overlap, recreate one of the pods.",
     needs=inputs.EXCLUSIVE_ENTRIES,
     reads=[inputs.MASKS],
     helped_by=[inputs.CGROUPS],

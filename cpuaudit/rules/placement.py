@@ -144,7 +144,7 @@ def _remedy_for_masks(node: Node, container: Container, *, has_all_platform_cpus
         return f"It seems to have inherited the runtime's mask. Use the static policy, or {reset}."
     if container.cgroup:
         return f"It seems to have inherited the runtime's mask. Use {reset}."
-    return f"Look at its cgroup on the host. If that was rewritten, restart kubelet. If not, use {reset}."
+    return f"Scan the host itself, to see whether its cgroup was rewritten. If it was not, use {reset}."
 
 
 @rule(

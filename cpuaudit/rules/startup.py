@@ -1,4 +1,4 @@
-"""Would kubelet start again? It validates its state only then, so every refusal can be predicted."""
+"""Is kubelet down, and would it start again? It validates its state file only at a start, which can be predicted."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, Fact, Gap, value_of
 from cpuaudit.node import Node
 from cpuaudit.parsers import refusals
-from cpuaudit.parsers.processes import RUNTIMES
+from cpuaudit.parsers.processes import RUNTIMES, SHIMS
 from cpuaudit.parsers.refusals import RefusalCause
 from cpuaudit.parsers.state import CpuManagerState
 from cpuaudit.rules import inputs
@@ -30,10 +30,15 @@ class _Objection(NamedTuple):
 
 
 _VALIDATED = (inputs.STATE_FILE, inputs.KUBELET_SETTINGS, inputs.ONLINE_CPUS)
-_ANY_WORD_FROM_KUBELET = inputs.fact(
+_STATE_LOG_OR_SETTINGS = inputs.fact(
     "kubelet",
     lambda node: node.state or node.parsed.unreadable_state or node.history.lines or node.kubelet.fully_known,
     "it needs the state file or the log",
+)
+_LATEST_START = inputs.fact(
+    "latest-start",
+    lambda node: node.history.refusal or node.history.shows_a_start or _has_kubelet_process(node),
+    "nothing shows whether kubelet has started",
 )
 _REMEDIES = {
     RefusalCause.NO_RESERVATION: "Reserve some CPUs with reservedSystemCPUs, or use the policy none. Deleting the "
@@ -58,14 +63,15 @@ _REMEDIES = {
     confirm=f"{SHOW_STATE}; sudo grep -hE 'ContainerManager|run Kubelet' /var/log/daemon.log | tail -n 1",
     remedy="Undo the configuration change. To keep it: drain the node, stop kubelet, delete cpu_manager_state, start"
     " kubelet. On StarlingX, lock and unlock the host.",
-    needs=[_ANY_WORD_FROM_KUBELET],
+    needs=[_STATE_LOG_OR_SETTINGS],
     reads=_VALIDATED,
-    helped_by=[inputs.LOG, inputs.HOST_PROCESSES],
+    helped_by=[inputs.LOG, inputs.HOST_PROCESSES, _LATEST_START],
     is_urgent=True,
 )
 def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
     objections, refusal = list(_objections(node)), node.history.refusal
-    if refusal and node.state and not objections and node.capture.may_be_cut(refusal.evidence):
+    would_start_now = node.state and not objections
+    if refusal and would_start_now and node.capture.may_be_cut(refusal.evidence):
         yield Gap(f"{refusal.evidence.file} is cut short; if no good start followed, kubelet is refusing to start")
     elif refusal:
         yield _refused(node, refusal, objections)
@@ -90,29 +96,40 @@ def kubelet_will_not_restart(node: Node) -> Iterator[Fault | Gap]:
             remedy="Find why it stopped, in its log and with `systemctl status`. Until it runs, no pod is admitted, "
             "and no cpuset is updated.",
             transient=True,  # it may be restarting
+            is_outage=True,
         )
 
 
-def would_refuse_to_start(node: Node) -> bool:
-    return bool(node.history.refusal or any(_objections(node)))
+def restart_advice(node: Node) -> str:
+    """Say how to restart kubelet on this host, or why that has to wait. No remedy advises a restart by itself."""
+    command = f"`{node.distribution.restart_kubelet}`"
+    if node.history.refusal or any(_objections(node)):
+        return "Mend kubelet-will-not-restart first: kubelet would not start again."
+    if node.kubelet.state_removal:
+        return f"Drain the node first, since kubelet's unit deletes the state file. Then restart kubelet: {command}."
+    if any(each.why_missing(node) for each in _VALIDATED) or any(gap.vital for gap in node.kubelet.gaps):
+        return (
+            "Too little was read to know that kubelet would start again, so first scan the host itself, with no gap "
+            f"and no kubelet-will-not-restart. Then restart kubelet: {command}."
+        )
+    return f"Restart kubelet, which leaves the pods running: {command}."
 
 
 def _refused(node: Node, refusal: Fact[str], objections: list[_Objection]) -> Fault:
     cause, reasons = refusals.cause_in(refusal.evidence.text), "; ".join(each.reason for each in objections)
     message = ": ".join(filter(None, ("kubelet's latest start was refused", refusal.value or reasons)))
-    if (
-        refusal.value
-        and reasons
-        and (cause not in (RefusalCause.CPU_STATE, RefusalCause.NO_RESERVATION) or _offline(node))
-    ):
+    # Where kubelet's own words are about the same thing, only the holders of offline CPUs are news.
+    would_repeat = cause in (RefusalCause.CPU_STATE, RefusalCause.NO_RESERVATION) and not _offline(node)
+    if refusal.value and reasons and not would_repeat:
         message += f". Its state file would be refused now: {reasons}"
     return Fault(
         message,
         list(dict.fromkeys((refusal.evidence, *_quotes(objections)))),
-        rests_on=_VALIDATED if objections else (inputs.LOG,),
+        rests_on=_VALIDATED if objections else (inputs.LOG, _LATEST_START),
         title="Kubelet is refusing to start",
         remedy=_remedy(node, cause),
         victims=tuple(_holders_of(node, _offline(node))),
+        is_outage=True,
     )
 
 
@@ -126,17 +143,23 @@ def _remedy(node: Node, cause: RefusalCause) -> str:
     if cause is not RefusalCause.CPU_STATE:
         return _REMEDIES[cause]
     if offline := _offline(node):
-        return f"Bring {offline.in_words} online again. If that cannot be done: {node.distribution.replace_state_file}."
+        otherwise = node.distribution.replace_state_file
+        if offline & (value_of(node.kubelet.reserved) or NO_CPUS):
+            otherwise = f"reserve only online CPUs, then {otherwise}"
+        return f"Bring {offline.in_words} online again. If that cannot be done: {otherwise}."
     return f"Undo the configuration change. To keep it: {node.distribution.replace_state_file}."
 
 
 def _runtime_without_kubelet(node: Node) -> Process | None:
     """Return the container runtime, if the list of the host's processes has it and its shims, but no kubelet."""
-    names = {each.name: each for each in node.host_processes}
-    has_shims = any(name.startswith(("containerd-shim", "conmon")) for name in names)
-    if not has_shims or any(re.fullmatch(KUBELET_NAMES, each.name) for each in node.parsed.processes):
+    has_shims = any(each.name.startswith(SHIMS) for each in (*node.host_processes, *node.parsed.processes))
+    if not has_shims or _has_kubelet_process(node):
         return None
-    return next((names[name] for name in RUNTIMES if name in names), None)
+    return next((each for each in node.host_processes if each.name in RUNTIMES), None)
+
+
+def _has_kubelet_process(node: Node) -> bool:
+    return any(re.fullmatch(KUBELET_NAMES, each.name) for each in node.parsed.processes)
 
 
 def _lacks_a_reservation(node: Node) -> bool:
@@ -150,7 +173,7 @@ def _objections(node: Node) -> Iterator[_Objection]:
         absence = Evidence(configured.evidence.file, None, "no CPUs are reserved")
         yield _Objection("the static policy needs reserved CPUs, and none are set", [configured.evidence, absence])
     if node.kubelet.state_removal:
-        return
+        return  # the rest is about a file that kubelet will never see
     if damage:
         yield _Objection(f"its state file is corrupt: {damage.value}", [damage.evidence])
     if state is None:
@@ -203,7 +226,7 @@ def _about_other_cpus(node: Node, state: CpuManagerState) -> Iterator[_Objection
 def _keeps_reserved_in_pool(node: Node) -> bool:
     """Return whether kubelet is known to want its reserved CPUs in the shared pool.
 
-    If its options are unknown, a reserved CPU in the pool shows that the reservation is not strict.
+    It does unless strict-cpu-reservation is on. Without its options, a reserved CPU in the pool rules that out.
     """
     reserved, pool = node.kubelet.reserved, node.pool
     is_known = node.kubelet.options is not None or bool(reserved and pool and reserved.value & pool.value)

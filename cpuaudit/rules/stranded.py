@@ -11,6 +11,9 @@ from cpuaudit.node import Node
 from cpuaudit.rules import inputs
 from cpuaudit.rules.fault import Fault, evidence_of
 from cpuaudit.rules.rule import SHOW_STATE, rule
+from cpuaudit.rules.startup import restart_advice
+
+_WAIT = "Kubelet drops stale entries when it next admits a pod. If they stay, a restart drops them."
 
 
 @rule(
@@ -21,7 +24,8 @@ from cpuaudit.rules.rule import SHOW_STATE, rule
     "pod holds them.",
     why="The scheduler counts them as free, so it sends pods that kubelet must then refuse.",
     confirm=SHOW_STATE,
-    remedy="Kubelet drops stale entries when it next admits a pod. If they stay, restart kubelet.",
+    remedy="Kubelet drops stale entries when it next admits a pod. If they stay, restart kubelet, unless "
+    "kubelet-will-not-restart is reported too.",
     needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.RUNNING_CONTAINERS],
 )
 def stranded_cpus(node: Node) -> Iterator[Fault]:
@@ -44,7 +48,7 @@ def stranded_cpus(node: Node) -> Iterator[Fault]:
                 container,
                 rests_on=(inputs.STATE_FILE,),
                 severity=severity,
-                remedy=remedy,
+                remedy=remedy or f"{_WAIT} {restart_advice(node)}",
                 transient=severity is None,
             )
 

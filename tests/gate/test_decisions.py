@@ -6,6 +6,7 @@ import pytest
 
 import cpuaudit
 from cpuaudit.render import json_result
+from cpuaudit.render.view.headline import gate_reason
 from tests.support.hosts import PLATFORM_LABEL, Host, replica, without
 from tests.support.kernel import cgroup_file, interrupt, process, service, throttling
 
@@ -241,3 +242,51 @@ def test_a_result_without_the_record_of_rule_runs_is_compared_by_what_it_has(jud
         assert outcome(cpuaudit.compare(before, as_release_1_1_saved_it(judge(host))))[1] == [
             f"workload-on-platform {change}"
         ]
+
+
+def logging(*messages, **settings):
+    lines = (
+        Host().log_line(message, second, "cpu_manager.go" if "CPU" in message else "kubelet.go")
+        for second, message in enumerate(messages)
+    )
+    return Host([WEB], files={"var/log/daemon.log": "".join(lines)}, **settings)
+
+
+REFUSED = '"Failed to start ContainerManager" err="no room"'
+
+
+def test_a_kubelet_that_is_down_fails_whatever_the_baseline_has(judge):
+    will_be, is_down = (judge(logging(*lines, configured_policy="none")) for lines in ([], [REFUSED]))
+    assert outcome(cpuaudit.compare(will_be, will_be)) == (0, ["kubelet-will-not-restart unchanged"])
+    assert outcome(cpuaudit.compare(will_be, is_down)) == (1, ["kubelet-will-not-restart new!"])
+    still_down = cpuaudit.compare(is_down, is_down)
+    assert outcome(still_down) == (1, ["kubelet-will-not-restart unchanged!"])
+    assert gate_reason(still_down) == "The gate failed because of a kubelet that is still down."
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [('"Starting CPU manager" policy="static"', (0, "fixed")), ('"Kubelet version" v="v1.24.4"', (3, "unchecked"))],
+)
+def test_a_refusal_is_fixed_only_by_a_start(judge, line, expected):
+    status, change = expected
+    report = cpuaudit.compare(judge(logging(REFUSED)), judge(logging(line)))
+    assert outcome(report) == (status, [f"kubelet-will-not-restart {change}"])
+
+
+@pytest.mark.parametrize(
+    ("now", "expected"),
+    [
+        ([C("monitor/beat-0"), C("monitor/beat-0", "helper")], (0, "fixed")),
+        (
+            [C("monitor/beat-0", entry="8-9", limit="2", state="exited"), C("monitor/beat-0", "helper")],
+            (3, "unchecked"),
+        ),
+        ([C("monitor/beat-0", state="pending")], (3, "unchecked")),
+        ([C("monitor/beat-0", "helper")], (0, "removed")),
+    ],
+)
+def test_a_containers_fault_is_fixed_only_if_that_container_runs(judge, now, expected):
+    status, change = expected
+    before = judge(Host([WEB, BEAT, C("monitor/beat-0", "helper")]))
+    assert outcome(cpuaudit.compare(before, judge(Host([WEB, *now])))) == (status, [f"workload-on-platform {change}"])

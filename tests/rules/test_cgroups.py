@@ -28,7 +28,7 @@ def test_a_rewritten_cgroup_is_mended_by_a_restart(judge):
 
 def test_no_restart_is_advised_while_kubelet_would_refuse_to_start(judge):
     (finding,) = found(judge(stock(du(cgroup="6-7"), configured_policy="none")), "cpuset-drift")
-    assert finding.remedy.startswith("Mend kubelet-will-not-restart first.")
+    assert "Mend kubelet-will-not-restart first" in finding.remedy and "Restart kubelet" not in finding.remedy
 
 
 @pytest.mark.parametrize("parent", [PODS, f"{PODS}/pod{du().uid}"])

@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.command import cpuaudit
 from tests.support.hosts import SECRET, STATE, Container, Host, state_file
-from tests.support.kernel import service
+from tests.support.kernel import process, service
 
 CONFIG = "var/lib/kubelet/config.yaml"
+NO_ROOM = "failed to run Kubelet: no room"
 STATIC = "kind: KubeletConfiguration\ncpuManagerPolicy: static\n"
 PARTITIONING = {"etc/kubernetes/openshift-workload-pinning": '{"management": {"cpuset": "0-1"}}'}
 UPF = Container("telco/upf-0", entry="4-5", limit="2")
@@ -153,9 +154,9 @@ REFUSED = f'{HEADER} "Failed to start ContainerManager" err="no room"'
         f"<30>1 2026-01-05T11:00:00Z w1 kubelet 7 - - {REFUSED}",
         json.dumps({"log": REFUSED + "\n", "stream": "stderr"}, separators=(",", ":")),
         '{"ts":1767610800000.1,"caller":"cli/run.go:74","msg":"command failed","err":"failed to run Kubelet: no room"}',
-        f'{SYSLOG} k3s[7]: time="2026-01-05T11:00:00Z" level=fatal msg="kubelet exited: failed to run Kubelet: no room"',
+        f'{SYSLOG} k3s[7]: time="2026-01-05T11:00:00Z" level=fatal msg="kubelet exited: {NO_ROOM}"',
         f"{SYSLOG} kubelet[7]: Error: failed to run Kubelet: no room",
-        f'{SYSLOG} kubelet[7]: {HEADER} "command failed" err=<\n{SYSLOG} kubelet[7]: #011failed to run Kubelet: no room',
+        f'{SYSLOG} kubelet[7]: {HEADER} "command failed" err=<\n{SYSLOG} kubelet[7]: #011{NO_ROOM}',
     ],
 )
 @pytest.mark.parametrize("path", ["var/log/daemon.log", "var/log/syslog"], ids=["alone", "beside an older log"])
@@ -202,3 +203,45 @@ def test_a_runtime_that_runs_containers_without_a_kubelet(judge):
         "containerd runs containers here, but there is no kubelet process"
     ]
     assert refusals(judge(running("containerd", "containerd-shim", "kubelet"))) == []
+
+
+def test_conmon_in_a_pods_cgroup_shows_that_the_runtime_runs_containers(judge):
+    pod = stock().cgroup_of(UPF, UPF.id)[1].rpartition("/")[0]
+    files = {**service(500, "crio", "0-1"), **process(501, "conmon", "0-1", cgroup=f"{pod}/crio-conmon-{UPF.id}")}
+    assert refusals(judge(stock(files=files))) == ["crio runs containers here, but there is no kubelet process"]
+
+
+def test_a_reserved_cpu_that_is_offline_is_not_mended_by_a_new_state_file(judge):
+    (remedy,) = (
+        each.fix
+        for each in judge(stock(online="0,2-15", pool="0-3,6-15")).findings
+        if each.rule == "kubelet-will-not-restart"
+    )
+    assert remedy.startswith("Bring CPU 1 online again. If that cannot be done: reserve only online CPUs, then")
+
+
+UNIT = "etc/systemd/system/kubelet.service"
+
+
+@pytest.mark.parametrize(
+    ("container", "rule"),
+    [
+        (Container("telco/du-0", entry="8-9", limit="2", cgroup="8-10"), "cpuset-drift"),
+        (Container("telco/du-0", entry="8-9", limit="2", state="gone"), "stranded-cpus"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [
+        ({}, "Restart kubelet, which leaves the pods running: `sudo systemctl restart kubelet`."),
+        ({"configured_policy": "none"}, "Mend kubelet-will-not-restart first"),
+        ({"files": {UNIT: f"ExecStartPre=/bin/rm /{STATE}\n"}}, "Drain the node first"),
+        ({"files": {UNIT: "ExecStart=kubelet --reserved-cpus=$X\n"}}, "Too little was read"),
+    ],
+)
+def test_a_restart_is_advised_only_where_it_is_known_to_be_safe(judge, container, rule, settings, advice):
+    (finding,) = (
+        each for each in judge(Host([UPF, container], release=None, **settings)).findings if each.rule == rule
+    )
+    assert advice in finding.fix
+    assert ("Restart kubelet" in finding.fix) == (not settings)

@@ -141,12 +141,15 @@ def _both_or_count(names: list[str], noun: str) -> str:
 def gate_reason(report: Report) -> str:
     """Why `check` failed or passed."""
     new = [finding for finding in report.findings if finding.fails and finding.change == "new"]
-    old = [finding for finding in report.findings if finding.fails and finding.change != "new"]
+    known = [finding for finding in report.findings if finding.fails and finding.change != "new"]
+    old = [finding for finding in known if not finding.is_outage]
     reasons = []
     if new:
         reasons.append(f"what is new ({tally(new)})")
     if old:
         reasons.append(f"what is still there within the scope ({tally(old)})")
+    if any(finding.is_outage for finding in known):
+        reasons.append("a kubelet that is still down")
     if reasons:
         return f"The gate failed because of {' and '.join(reasons)}."
     if report.verdict == "incomplete":
