@@ -212,7 +212,10 @@ def test_a_must_gathers_masks_and_assignments(tmp_path, form):
 def test_a_process_that_is_only_taken_for_the_hosts_is_named_as_such(tmp_path):
     files = with_ppc(("dpdk", "lcore-worker", [5]), ("/opt/agent", "agent", [0, 1, 5]))
     worker = scan_must_gather(tmp_path, files, "tar.gz").hosts["worker-0.example"]
-    assert "a must-gather does not say which processes are in pods; these are taken for the host's: agent" in worker["gaps"]
+    assert (
+        "a must-gather does not say which processes are in pods; these are taken for the host's: agent"
+        in worker["gaps"]
+    )
 
 
 def test_a_must_gather_in_which_no_process_is_on_a_containers_cpus(tmp_path):
