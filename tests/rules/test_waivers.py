@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.hosts import Container, Host
+from cpuaudit.model.report import WaiverResult
+from tests.support.hosts import STATE, Container, Host, without
 
 HOST = Host(
     [
@@ -40,3 +41,33 @@ def test_every_key_of_a_waiver_must_match(judge, keys, waived):
 
 def test_a_waiver_covers_only_its_rule(judge):
     assert [each.waiver for each in judge(HOST, policy=waiver("", "cpuset-drift")).findings] == [None] * 3
+
+
+@pytest.mark.parametrize(("keys", "expires"), [("", None), ("expires: 2999-01-01", "2999-01-01")])
+def test_a_finding_carries_its_waiver(judge, keys, expires):
+    assert {each.waiver for each in judge(HOST, policy=waiver(keys)).findings} == {WaiverResult("known", expires)}
+
+
+def test_an_expired_waiver_is_named_and_a_valid_one_comes_first(judge):
+    expired = "{rule: workload-on-platform, reason: old, expires: 2020-01-01}"
+    report = judge(HOST, policy=f"waivers: [{expired}, {{rule: workload-on-platform, namespace: shop, reason: new}}]")
+    old, new = WaiverResult("old", "2020-01-01"), WaiverResult("new", None)
+    assert [(each.waiver, each.expired_waiver) for each in report.findings] == [(None, old), (None, old), (new, None)]
+    (note,) = report.notes
+    assert note.endswith('expired on 2020-01-01; it was for rule workload-on-platform, with the reason "old"')
+
+
+@pytest.mark.parametrize(
+    ("keys", "is_certain"),
+    [("host: worker-0", True), ("host: worker-1", False), ("host: worker-9", False), ("system: north", False)],
+)
+def test_a_waiver_is_certainly_unused_only_if_its_own_hosts_were_checked(judge, keys, is_certain):
+    unchecked = without(Host([Container("shop/web-1")], "worker-1"), STATE)
+    (note,) = judge(HOST, unchecked, policy=waiver(keys, "split-core")).unused_waivers
+    assert ("it matches no finding" in note, "may still be needed" in note) == (is_certain, not is_certain)
+
+
+def test_a_scan_does_not_call_the_gates_waiver_unused(judge):
+    policy = "waivers: [{rule: lost-pinning, reason: a}, {rule: split-core, reason: b}]"
+    (note,) = judge(HOST, policy=policy).unused_waivers
+    assert note.endswith('it was for rule split-core, with the reason "b"')
