@@ -141,3 +141,18 @@ def test_a_rule_that_release_1_lacked_spares_a_known_workload_of_its_system(site
     before = as_release_1(sites(north=Host([DU])))
     report = cpuaudit.compare(before, sites(north=Host([DU], files=process(500, "stress-ng", "5"))))
     assert outcome(report) == (0, ["exclusive-intruder unchanged"])
+
+
+def test_a_rule_that_release_1_had_in_full_fails_on_a_pod_that_has_not_moved(judge):
+    now = judge(Host([BEAT]))
+    assert outcome(cpuaudit.compare(as_release_1(now, with_findings=False), now)) == (1, [f"{ON_PLATFORM} new!"])
+
+
+def test_an_owner_is_found_by_the_name_that_was_guessed_for_it(judge):
+    before = judge(Host([Container("monitor/beat-j8kxj", entry="0-1")]), api=False)
+    assert outcome(cpuaudit.compare(before, judge(Host([BEAT])))) == (0, [f"{ON_PLATFORM} unchanged"])
+
+
+def test_a_pod_that_has_finished_has_lost_nothing(judge):
+    after = judge(Host([WEB, C("ran/du-0", state="finished")]))
+    assert outcome(cpuaudit.compare(judge(Host([WEB, DU])), after)) == (0, [])

@@ -154,6 +154,11 @@ EVIDENCE = {
         without(Host([DU]), "proc", "sys/fs", "run"),
         "sys/devices/system/cpu/online",
     ),
+    "all that a rule read, for a fault that names nothing": (
+        "isolated-cpu-misuse",
+        *(Host([C("ran/du-0", entry=cpus, limit="2")], isolated="14-15") for cpus in ("14-15", "4-5")),
+        "var/lib/kubelet/device-plugins",
+    ),
     "the root cgroup": (
         *("platform-config-mismatch", Host([DU], root_cpus="0-7"), Host([DU])),
         "sys/fs/cgroup/cpuset/k8s-infra/kubepods/cpuset",

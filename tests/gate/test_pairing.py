@@ -55,6 +55,11 @@ CASES = {
         [host("north/c0", "b"), host("west/c0", "a")],
         [("north/c0", "north/c0"), ("south/c0", None)],
     ),
+    "a pod pairs the host that is left": (
+        [host("north/c0"), host("south/c0", "b")],
+        [host("north/c0"), host("west/c0", "b")],
+        [("north/c0", "north/c0"), ("west/c0", "west/c0")],
+    ),
     "one host succeeds only one": (
         [host("north/c0", "a"), host("south/c0", "a")],
         [host("west/c0", "a")],
@@ -69,6 +74,16 @@ CASES = {
         [host("north/c0", source="192.0.2.1"), host("north/c1", source="192.0.2.2")],
         [host("", source="192.0.2.2", status="failed")],
         [("north/c0", None), ("north/c1", "192.0.2.2")],
+    ),
+    "a host that is paired is not paired again by its target": (
+        [host("c0", source="floating"), host("c1", source="other")],
+        [host("c0", source="direct"), host("", source="floating", status="failed")],
+        [("c0", "c0"), ("c1", None)],
+    ),
+    "a target that gave several hosts names none of them": (
+        [host("c0", source="bundle"), host("c1", source="bundle")],
+        [host("", source="bundle", status="failed")],
+        [("c0", None), ("c1", None)],
     ),
     "a target that answers as another host is another host": (
         [host("c0", source="floating")],
@@ -91,6 +106,25 @@ def test_release_1_is_paired_by_target_and_then_by_name():
     before = [host("c0", source="x"), host("c0", source="y"), host("w0", source="z")]
     after = [host("south/c0", source="y"), host("north/c0", source="x"), host("west/w0", source="other")]
     assert [now for _, now in pairs(before, after, rules=None)] == ["north/c0", "south/c0", "west/w0"]
+
+
+def test_release_1_does_not_pair_a_host_twice():
+    before, after = [host("north/c0"), host("south/c0")], [host("north/c0")]
+    assert pairs(before, after, rules=None) == [("north/c0", "north/c0"), ("south/c0", None)]
+
+
+def test_every_absent_host_is_shown(judge):
+    a, b, c, d = (healthy(name) for name in "abcd")
+    after = judge(a, objects=[*a.objects()["items"], *b.objects()["items"], *c.objects()["items"]])
+    report = cpuaudit.compare(judge(a, b, c, d), after)
+    assert [(each.label, each.status, each.was_read) for each in report.hosts] == [
+        ("a", "audited", True),
+        ("b", "failed", False),
+        ("c", "failed", False),
+        ("d", "gone", False),
+    ]
+    assert (report.exit_code, report.fail_on) == (3, "warning")
+    assert report.hosts[3].gaps == ["in the baseline, but the API no longer lists it"]
 
 
 @pytest.fixture

@@ -35,6 +35,13 @@ def test_an_application_has_its_namespaces_and_only_its_part_of_kube_system():
     assert (scope.has_shared_namespace, scope.covers("ceph", "any"), scope.covers("lab", "rbd")) == (True, True, False)
 
 
+def test_charts_that_are_listed_again_keep_what_was_adopted():
+    scope = sharing_kube_system()
+    scope.adopt([pod("kube-system", "new")])
+    scope.add_charts("storage", {"ceph": ["ceph"]})
+    assert scope.covers("kube-system", "new")
+
+
 def test_an_application_without_a_chart_in_kube_system_adopts_nothing_there():
     scope = Scope([], "shop")
     scope.add_charts("shop", {"web": ["shop"]})

@@ -7,6 +7,7 @@ import pytest
 
 from cpuaudit.model.method import Method
 from cpuaudit.model.policy import Policy
+from cpuaudit.parsers import kube
 from cpuaudit.rules.engine import judge
 from cpuaudit.sources import evidence
 from cpuaudit.sources.capture import Capture
@@ -64,6 +65,33 @@ def test_a_transient_fault_counts_only_if_both_samples_have_it(read, first, coun
     for judgement in (live, saved):
         assert rules_of(judgement.faults) == ["workload-on-platform", *["cpuset-drift"] * counts]
         assert rules_of(judgement.unconfirmed) == ["cpuset-drift"] * (not counts)
+
+
+@pytest.mark.parametrize(("is_missing_in_both", "gaps"), [(True, 1), (False, 0)])
+def test_missing_threads_are_a_gap_only_if_both_samples_lack_them(read, is_missing_in_both, gaps):
+    threadless = without(Host([WEB]), "proc/1001/")
+    earlier = read(threadless if is_missing_in_both else Host([]))
+    assert len(judge(replace(read(threadless), earlier=earlier), Policy()).gaps) == gaps
+
+
+def test_a_restarted_container_is_the_same_in_both_samples(read):
+    restarted = drifting()
+    restarted.id = "a" * 64
+    judgement = judge(replace(read(Host([restarted])), earlier=read(Host([drifting()]))), Policy())
+    assert rules_of(judgement.faults) == ["cpuset-drift"]
+
+
+def test_a_transient_fault_of_the_host_counts_if_both_samples_have_it(read):
+    capture = read(Host([Container("shop/web-0", cgroup="0-15")]))
+    assert "cpuset-drift" in rules_of(judge(replace(capture, earlier=capture), Policy()).faults)
+
+
+def test_both_samples_and_the_rotated_logs_are_judged_with_the_api(read):
+    host = without(Host([replace(BEAT, limit="2")]), "proc", "sys/fs")
+    cluster = kube.parse(host.objects()["items"])
+    capture = read(replace(host, files={**host.files, LOG: "", f"{LOG}.1": host.contents()[LOG]}))
+    node = judge(replace(capture, earlier=capture), Policy(), cluster).node
+    assert [each.qos for sample in (node, node.earlier) for each in sample.containers] == ["Guaranteed"] * 2
 
 
 def test_a_third_sample_confirms_what_the_second_held_back(read):

@@ -1,5 +1,7 @@
 """The engine's record of how much of each rule was checked, and everything that reads it."""
 
+from dataclasses import replace
+
 import pytest
 from junitparser import JUnitXml
 
@@ -37,6 +39,15 @@ def test_nothing_is_checked_in_full_on_a_host_that_cannot_pass(judge):
     (host,) = judge(without(WHOLE, STATE)).hosts
     assert {run.outcome for run in host.rule_runs.values()} == {"inconclusive", "skipped"}
     assert host.run_of("workload-on-platform").reason == host.gaps[0]
+
+
+@pytest.mark.parametrize(
+    ("record", "reason"),
+    [(None, "the host was not scanned: failed"), ({}, "the release that scanned the host lacked this rule")],
+)
+def test_a_rule_without_a_record_was_skipped(judge, record, reason):
+    run = replace(judge(WHOLE).hosts[0], status="failed", rule_runs=record).run_of(RULE)
+    assert (run.outcome, run.reason, run.is_blind) == ("skipped", reason, True)
 
 
 def test_a_rule_that_leaves_something_unjudged_runs_in_part(judge):

@@ -1,13 +1,14 @@
-"""The verdict that follows from the hosts' statuses, and the threshold."""
+"""The verdict that follows from the hosts' statuses, the threshold, and which containers a pass vouches for."""
 
 from dataclasses import replace
 
 import pytest
 
+from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.policy import Policy
-from cpuaudit.model.report import Host, reaches
+from cpuaudit.model.report import Cpus, Host, reaches
 from cpuaudit.rules.verdict import conclude
-from tests.support.hosts import misplaced
+from tests.support.hosts import healthy, misplaced
 
 
 def host(status):
@@ -45,3 +46,28 @@ def test_a_problem_rules_out_a_pass_and_a_fault_outranks_it(judge):
 )
 def test_the_threshold(fail_on, failing):
     assert [severity for severity in ("error", "warning", "info") if reaches(severity, fail_on)] == failing
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_judged", "is_on_platform"),
+    [
+        ({}, True, False),
+        ({"cpus": CpuSet.parse("1")}, True, True),
+        ({"assigned": CpuSet.parse("1-2")}, True, True),
+        ({"cpus": CpuSet.parse("0-15")}, True, False),
+        ({"cpus": None}, False, False),
+        ({"state": "exited"}, False, False),
+        ({"namespace": None}, True, False),
+        ({"namespace": None, "cpus": CpuSet.parse("1")}, False, True),
+    ],
+)
+def test_which_containers_count_as_judged(judge, changes, is_judged, is_on_platform):
+    (whole,) = judge(healthy()).hosts
+    container = replace(next(each for each in whole.containers if each.pool == "shared"), **changes)
+    found = replace(whole, containers=[container])
+    assert (bool(found.judged), found.is_on_platform(container)) == (is_judged, is_on_platform)
+
+
+@pytest.mark.parametrize("changes", [{"status": "not-applicable"}, {"cpus": Cpus()}])
+def test_nothing_is_judged_on_a_host_without_a_platform_split(judge, changes):
+    assert replace(judge(healthy()).hosts[0], **changes).judged == []
