@@ -140,17 +140,7 @@ def _both_or_count(names: list[str], noun: str) -> str:
 
 def gate_reason(report: Report) -> str:
     """Why `check` failed or passed."""
-    new = [finding for finding in report.findings if finding.fails and finding.change == "new"]
-    known = [finding for finding in report.findings if finding.fails and finding.change != "new"]
-    old = [finding for finding in known if not finding.is_outage]
-    reasons = []
-    if new:
-        reasons.append(f"what is new ({tally(new)})")
-    if old:
-        reasons.append(f"what is still there within the scope ({tally(old)})")
-    if any(finding.is_outage for finding in known):
-        reasons.append("a kubelet that is still down")
-    if reasons:
+    if reasons := list(_reasons_for_failing(report)):
         return f"The gate failed because of {' and '.join(reasons)}."
     if report.verdict == "incomplete":
         return "The gate did not pass: no finding fails, but not everything was seen."
@@ -160,6 +150,17 @@ def gate_reason(report: Report) -> str:
     scoped = ", or within the scope" if report.comparison and report.comparison.scope else ""
     waived = ", apart from waived ones" if any(each.standing == "waived" for each in report.findings) else ""
     return f"The gate passed because no {kinds} is new{scoped}{waived}."
+
+
+def _reasons_for_failing(report: Report) -> Iterator[str]:
+    failing = [finding for finding in report.findings if finding.fails]
+    known = [finding for finding in failing if finding.change != "new"]
+    if new := [finding for finding in failing if finding.change == "new"]:
+        yield f"what is new ({tally(new)})"
+    if old := [finding for finding in known if not finding.is_outage]:
+        yield f"what is still there within the scope ({tally(old)})"
+    if any(finding.is_outage for finding in known):
+        yield "a kubelet that is still down"
 
 
 def gate_facts(report: Report, comparison: Comparison) -> dict[str, str]:
