@@ -32,8 +32,8 @@ NEEDLES = (
     "start ContainerManager",
     "start cAdvisor",
     "ubelet config file",
-    "to run Kubelet",
-    '"command failed"',
+    "run Kubelet",
+    'command failed"',
     "Kubelet version",
     "] Version: v",
 )
