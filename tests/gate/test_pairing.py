@@ -131,8 +131,8 @@ def test_every_absent_host_is_shown(judge):
 def sites(judge):
     """Compares two systems with a scan in which `instead` stands for the southern one."""
     report = judge(healthy("c0"), api=False)
-    north, south = (replace(report.hosts[0], system=name, source=name, containers=[]) for name in ("north", "south"))
-    north = replace(north, containers=report.hosts[0].containers)
+    north = replace(report.hosts[0], system="north", source="north")
+    south = replace(north, system="south", source="south", containers=[])
 
     def compare(*instead, **settings):
         before, after = replace(report, hosts=[north, south]), replace(report, hosts=[north, *instead], **settings)
