@@ -47,6 +47,7 @@ def write_whole(path: str, data: bytes | Iterable[bytes]) -> None:
     try:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         with open(partial, "xb") as file:
+            _copy_permissions(target, file.fileno())
             file.writelines([data] if isinstance(data, bytes) else data)
         os.replace(partial, target)
     except OSError as error:
@@ -54,6 +55,16 @@ def write_whole(path: str, data: bytes | Iterable[bytes]) -> None:
     finally:
         with suppress(OSError):
             os.unlink(partial)
+
+
+def _copy_permissions(path: str, descriptor: int) -> None:
+    """Give a new file the mode of the one that it will replace, and its owner too where that is allowed."""
+    with suppress(FileNotFoundError):
+        old = os.stat(path)
+        with suppress(PermissionError):
+            os.fchown(descriptor, old.st_uid, old.st_gid)
+        with suppress(PermissionError):  # some file systems have no modes
+            os.fchmod(descriptor, old.st_mode & 0o777)
 
 
 def refuse_to_overwrite(paths: Collection[str], inputs: Iterable[str | None]) -> None:
@@ -126,12 +137,18 @@ class Output:
 
     @contextmanager
     def _writing(self, text_of: Callable[[str], Iterable[str]]) -> Iterator[None]:
-        """Write the files after standard output, whatever happens to that."""
+        """Write the files after standard output, whatever happens to that or to one of them."""
         try:
             yield
         finally:
+            failures = []
             for path, name in self._files.items():
-                write_whole(path, map(str.encode, text_of(name)))
+                try:
+                    write_whole(path, map(str.encode, text_of(name)))
+                except AuditError as error:
+                    failures.append(str(error))
+            if failures:
+                raise AuditError("; ".join(failures))
 
     def _show_report(self, report: Report, show_all: bool) -> None:
         from cpuaudit.render import table
