@@ -144,6 +144,16 @@ def _start_worker(tasks: Sequence[Task]) -> None:
     global _forked_tasks
     _forked_tasks = tasks
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C keeps
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    """End this worker once its parent is gone. A parent that is killed cannot stop its workers."""
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run_forked(index: int) -> list[Outcome] | UsageError:
