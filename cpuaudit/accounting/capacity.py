@@ -1,15 +1,23 @@
-"""What is left. The scheduler counts millicores; pinned pods need whole free CPUs, which only kubelet knows."""
+"""Makes the tables of `cpuaudit capacity`: what is held, what is left, and which pods wait."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from cpuaudit.accounting.supply import (
+    Supply,
+    exclusive_cpus_of,
+    is_supply_known,
+    isolated_cpus,
+    peak,
+    requested_millicores,
+    supply_of,
+)
 from cpuaudit.distributions.interface import Traces
 from cpuaudit.distributions.stock import Distribution
-from cpuaudit.model.containers import PINNED_POOLS, Container, ContainerSpec, Pod
+from cpuaudit.model.containers import PINNED_POOLS
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.report import Host
 from cpuaudit.model.table import Figures, Row, Table
@@ -54,121 +62,12 @@ _PENDING_COLUMNS = {
 }
 
 
-def peak(pod: Pod, need: Callable[[ContainerSpec], int]) -> int:
-    """Return the most of a resource that a pod needs at any one time.
-
-    Kubernetes' own formula: sidecars run beside every later init container, and beside the application.
-    """
-    sidecars = highest = 0
-    for spec in pod.containers:
-        if spec.kind == "sidecar":
-            sidecars += need(spec)
-        elif spec.kind == "init":
-            highest = max(highest, sidecars + need(spec))
-    return max(highest, sidecars + sum(need(spec) for spec in pod.containers if spec.kind == "app"))
-
-
-def requested_millicores(pod: Pod) -> int:
-    return (pod.pod_level_millicores or peak(pod, lambda spec: spec.resized_millicores)) + pod.overhead_millicores
-
-
 class Scanned(NamedTuple):
     """A host, with the API data that it was judged by, and its distribution if it was read."""
 
     host: Host
     cluster: Cluster | None
     distribution: Distribution | None
-
-
-def _exclusive_cpus(pod: Pod, cluster: Cluster, distribution: Distribution) -> Callable[[ContainerSpec], int]:
-    """Return a function that says how many exclusive CPUs a kubelet would give each container of a pod."""
-
-    def cpus_of(spec: ContainerSpec) -> int:
-        owed = distribution.entitlement(Container.of(pod, spec.name, cluster.namespace_labels.get(pod.namespace)))
-        return owed.cpus if owed.pool == "exclusive" else 0
-
-    return cpus_of
-
-
-@dataclass(frozen=True)
-class _Supply:
-    """What one node can still offer to pinned pods."""
-
-    host: Host
-    distribution: Distribution
-    closed_because: str | None
-    schedulable_millicores: int | None
-
-    @property
-    def free_exclusive(self) -> CpuSet:
-        return self.host.cpus.free or NO_CPUS
-
-    @property
-    def isolated(self) -> CpuSet:
-        """The isolated CPUs that pods can request.
-
-        A stock kubelet does not set isolated CPUs aside: they are in its pool, or handed out as exclusive.
-        """
-        cpus = self.host.cpus
-        return (
-            (cpus.isolated or NO_CPUS) - CpuSet.union((cpus.shared, cpus.exclusive))
-            if cpus.shared is not None
-            else NO_CPUS
-        )
-
-    @property
-    def free_isolated(self) -> CpuSet:
-        return self.isolated - CpuSet.union(
-            (self.host.cpus.isolated_granted, *(each.assigned for each in self.host.containers))
-        )
-
-    def largest_pod(self, within: CpuSet | None = None) -> int:
-        free = self.free_exclusive & within if within else self.free_exclusive
-        if "full-pcpus-only" in self.host.policy_options:
-            free = CpuSet.union(core for numa in self.host.numa for core in numa.cores if core <= free)
-        by_scheduler = len(free) if self.schedulable_millicores is None else max(self.schedulable_millicores, 0) // 1000
-        size = 0 if self.closed_because else min(len(free), by_scheduler)
-        return size - size % self._step
-
-    @property
-    def _step(self) -> int:
-        threads = max((len(core) for numa in self.host.numa for core in numa.cores), default=1)
-        return threads if "full-pcpus-only" in self.host.policy_options else 1
-
-    def fits(self, pod: Pod, cluster: Cluster) -> bool:
-        exclusive_cpus = _exclusive_cpus(pod, cluster, self.distribution)
-        exclusive, isolated = peak(pod, exclusive_cpus), _isolated_cpus(pod)
-        has_millicores = self.schedulable_millicores is None or requested_millicores(pod) <= self.schedulable_millicores
-        is_aligned = all(exclusive_cpus(spec) % self._step == 0 for spec in pod.containers)
-        has_cpus = exclusive <= self.largest_pod() and isolated <= len(self.free_isolated)
-        return not self.closed_because and has_millicores and is_aligned and has_cpus
-
-    def areas(self) -> Iterator[tuple[Row, CpuSet]]:
-        yield {"node": self.host.label, "numa": "all"}, self.host.known_cpus
-        for numa in self.host.numa:
-            yield {"node": self.host.label, "numa": str(numa.id)}, numa.cpus
-
-
-def _isolated_cpus(pod: Pod) -> int:
-    """Return how many isolated CPUs the device plugin must have free, whether or not kubelet then uses them."""
-    return peak(pod, lambda spec: spec.isolated)
-
-
-def _is_supply_known(host: Host) -> bool:
-    return host.cpus.free is not None or host.cpu_manager_policy == "none"
-
-
-def _supply(host: Host, distribution: Distribution, cluster: Cluster) -> _Supply:
-    name = host.node_name or ""
-    node = cluster.nodes.get(name)
-    bound = sum(requested_millicores(pod) for pod in cluster.pods_by_node.get(name, ()) if not pod.finished)
-    reasons = {
-        "being removed": node and node.being_removed,
-        "cordoned": node and node.cordoned,
-        "policy none": host.cpu_manager_policy == "none",
-    }
-    closed_because = next((reason for reason, holds in reasons.items() if holds), None)
-    return _Supply(host, distribution, closed_because, node.millicores - bound if node and node.millicores else None)
 
 
 def measure(hosts: list[Scanned]) -> Figures:
@@ -217,17 +116,17 @@ class _System:
 
     def __init__(self, name: str | None, scanned: list[Scanned], cluster: Cluster) -> None:
         self.name, self.hosts, self.cluster = name, [each.host for each in scanned], cluster
-        self.supplies: list[_Supply] = []
+        self.supplies: list[Supply] = []
         self.unknown: list[Host] = []
         for host, _, distribution in scanned:
-            if distribution and _is_supply_known(host):
-                self.supplies.append(_supply(host, distribution, cluster))
+            if distribution and is_supply_known(host):
+                self.supplies.append(supply_of(host, distribution, cluster))
             elif host.status not in _OFFERS_NOTHING:
                 self.unknown.append(host)
 
     def gaps(self) -> Iterator[str]:
         for host in self.hosts:
-            if host.status not in _OFFERS_NOTHING and (host.evidence_lost or not _is_supply_known(host)):
+            if host.status not in _OFFERS_NOTHING and (host.evidence_lost or not is_supply_known(host)):
                 yield (
                     f"{host.label}: {host.gaps[0] if host.gaps else 'its free CPUs are unknown without the state file'}"
                 )
@@ -261,7 +160,7 @@ def _joined(clusters: list[Cluster]) -> Cluster:
     return clusters[0] if len(clusters) == 1 else kube.parse(found for each in clusters for found in each.objects)
 
 
-def _headline(supplies: list[_Supply], unknown: int) -> str:
+def _headline(supplies: list[Supply], unknown: int) -> str:
     if not supplies:
         return "The free CPUs are unknown: no node with a split between platform and application CPUs could be read"
     free = sum(len(supply.free_exclusive) for supply in supplies if not supply.closed_because)
@@ -283,21 +182,28 @@ def _about_finished_pods(namespaces: list[Row]) -> Iterator[str]:
             )
 
 
-def _pools(supplies: list[_Supply]) -> Iterator[Row]:
+def _areas(host: Host) -> Iterator[tuple[Row, CpuSet]]:
+    """Yield the first cells of a row and its CPUs, for the whole host and then for each NUMA node."""
+    yield {"node": host.label, "numa": "all"}, host.known_cpus
+    for numa in host.numa:
+        yield {"node": host.label, "numa": str(numa.id)}, numa.cpus
+
+
+def _pools(supplies: list[Supply]) -> Iterator[Row]:
     for supply in supplies:
-        for place, area in supply.areas():
+        for place, area in _areas(supply.host):
             sizes: Row = {str(pool): len(cpus & area) for pool, cpus in supply.host.pools().items()}
             yield {**place, **sizes, "largest_pinned_pod": supply.largest_pod(area), "note": supply.closed_because}
 
 
-def _holdings(supplies: list[_Supply]) -> Iterator[Row]:
+def _holdings(supplies: list[Supply]) -> Iterator[Row]:
     for supply in supplies:
         stranded = CpuSet.union(finding.cpus for finding in supply.host.findings if finding.rule == "stranded-cpus")
         pools = {
             "exclusive": (supply.host.cpus.exclusive or NO_CPUS, supply.free_exclusive),
             "isolated": (supply.isolated - supply.free_isolated, supply.free_isolated),
         }
-        for place, area in supply.areas():
+        for place, area in _areas(supply.host):
             for pool, (taken, free) in pools.items():
                 if taken or free:
                     sizes = {
@@ -346,8 +252,8 @@ def _waiting(system: _System) -> Iterator[Row]:
     for pod in cluster.pods:
         if not pod.refusal and (pod.phase != "Pending" or pod.uid in admitted):
             continue
-        exclusive = max(peak(pod, _exclusive_cpus(pod, cluster, each)) for each in static or [Distribution(Traces())])
-        isolated = _isolated_cpus(pod)
+        exclusive = max(peak(pod, exclusive_cpus_of(pod, cluster, each)) for each in static or [Distribution(Traces())])
+        isolated = isolated_cpus(pod)
         if exclusive or isolated:
             fits_on = [supply.host.label for supply in system.supplies if supply.fits(pod, cluster)]
             yield {
