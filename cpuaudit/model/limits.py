@@ -1,4 +1,4 @@
-"""How much input is read. Each is far above any real host; docs/targets.md lists them."""
+"""How much input is read. Each is far above any real host; docs/files.md lists them."""
 
 MIB, GIB = 2**20, 2**30
 
@@ -14,3 +14,9 @@ ARCHIVE_MEMBERS = 1_000_000
 ARCHIVE_DEPTH = 4
 ARCHIVE_HOSTS = 5_000
 CAPTURE_BYTES = 2 * GIB  # one member of a saved capture
+
+
+def over(limit: int, what: str) -> str:
+    """Say which limit some input is past, as in `over the limit of 64 MiB for one file`."""
+    size = f"{limit // GIB} GiB" if limit >= GIB else f"{limit / MIB:.3g} MiB"
+    return f"over the limit of {size} for {what}"

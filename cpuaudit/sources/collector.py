@@ -27,6 +27,7 @@ class Collector:
         self.processes = kernel.ProcessTable()
         self._sections: list[tuple[Kind, Item]] = []
         self._missing: dict[EvidenceSpec, dict[str, str]] = {}
+        self._oversized: list[Missing] = []  # sections
         self._unterminated: dict[str, int] = {}  # the number of each file's last line
         self._size = 0
 
@@ -56,18 +57,21 @@ class Collector:
             self.add_kept(spec, path, log.text)
             if not log.is_terminated:
                 self._unterminated[path] = ANY_LINE
-            if not log.is_whole:
-                self.add_missing(spec, path, "it is damaged, cut short or too large")
+            if log.problem:
+                self.add_missing(spec, path, log.problem)
         elif spec.how is How.SECTIONS:
             for kind, item in sections.read(path, stream):
-                self._count(len(item.text))
-                self._sections.append((kind, item))
+                if isinstance(item, Missing):
+                    self._oversized.append(item)
+                else:
+                    self._count(len(item.text))
+                    self._sections.append((kind, item))
         else:
             self.add_bytes(spec, path, stream.read(limits.FILE_BYTES + 1))
 
     def add_bytes(self, spec: EvidenceSpec, path: str, data: bytes) -> None:
         if len(data) > limits.FILE_BYTES:
-            self.add_missing(spec, path, f"it is larger than {limits.FILE_BYTES // limits.MIB} MiB")
+            self.add_missing(spec, path, f"it is {limits.over(limits.FILE_BYTES, 'one file')}")
         else:
             self.add_text(spec, path, data.decode("utf-8", "replace").removeprefix("\ufeff"))
 
@@ -77,7 +81,7 @@ class Collector:
     def _count(self, size: int) -> None:
         self._size += size
         if self._size > limits.HOST_BYTES:
-            raise AuditError(f"one host's evidence is over the limit of {limits.HOST_BYTES // limits.MIB} MiB")
+            raise AuditError(f"its evidence is {limits.over(limits.HOST_BYTES, 'one host')}")
 
     @property
     def is_from_collect(self) -> bool:
@@ -105,6 +109,7 @@ class Collector:
                 capture.missing.append(Missing(spec.kind, f"cannot read {path}: {reason}"))
         if capture.of(Kind.KUBELET_FLAGS):
             capture.items[Kind.KUBELET_FLAGS] = systemd_unit.without_unused_variables(capture.of(Kind.KUBELET_FLAGS))
+        capture.missing += self._oversized
         if not capture.is_live:
             for path, last_line in sorted(self._unterminated.items()):
                 capture.add(Kind.UNTERMINATED, Item(path, "", last_line))

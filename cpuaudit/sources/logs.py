@@ -23,7 +23,7 @@ def matching_lines(stream: IO[bytes], first_number: int = 1) -> Iterator[Numbere
     while data := stream.read(_CHUNK):
         total += len(data)
         if total > limits.LOG_BYTES:
-            raise ParseError(f"it is larger than {limits.LOG_BYTES // limits.GIB} GiB")
+            raise ParseError(f"it is {limits.over(limits.LOG_BYTES, 'a log')}")
         chunk = unfinished + data
         end = chunk.rfind(b"\n") + 1
         unfinished = chunk[end : end + kubelet_log.LONGEST_LINE]
@@ -71,7 +71,7 @@ class Log(NamedTuple):
     """The kept lines of one file."""
 
     text: str
-    is_whole: bool  # all of it could be read
+    problem: str | None  # why not all of it could be read
     is_terminated: bool  # its last line has an end
 
 
@@ -92,6 +92,8 @@ def read(path: str, stream: IO[bytes]) -> Log:
     plain: Any = _Watched(gzip.GzipFile(fileobj=stream, mode="rb") if path.endswith(".gz") else stream)
     try:
         lines.extend(matching_lines(plain))
-    except (EOFError, gzip.BadGzipFile, zlib.error, ParseError):
-        return Log(redact(lines), False, False)
-    return Log(redact(lines), True, plain.last_byte == b"\n")
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        return Log(redact(lines), "it is damaged or cut short", False)
+    except ParseError as error:
+        return Log(redact(lines), str(error), False)
+    return Log(redact(lines), None, plain.last_byte == b"\n")

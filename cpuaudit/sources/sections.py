@@ -28,6 +28,7 @@ from cpuaudit.parsers import (
     processes,
     topology,
 )
+from cpuaudit.sources.capture import Missing
 from cpuaudit.sources.evidence import Kind
 
 _RULE = "-" * 20
@@ -81,7 +82,7 @@ _WANTED: dict[str, tuple[Kind, Callable[[str], str]]] = {
 }
 
 
-def read(path: str, stream: IO[bytes]) -> Iterator[tuple[Kind, Item]]:
+def read(path: str, stream: IO[bytes]) -> Iterator[tuple[Kind, Item | Missing]]:
     lines = (line.decode(errors="replace") for line in iter(lambda: stream.readline(limits.MIB), b""))
     if path.endswith("_api.info"):
         if listed := _as_list(kube_listings.from_yaml(lines)):
@@ -92,7 +93,12 @@ def read(path: str, stream: IO[bytes]) -> Iterator[tuple[Kind, Item]]:
         if wanted is None:
             continue
         kind, redact = wanted
-        text = redact(_joined(line for _, line in section))
+        whole = _joined(line for _, line in section)
+        if whole is None:
+            limit = limits.over(limits.FILE_BYTES, "one section")
+            yield kind, Missing(kind, f"cannot read {kind.title} at {path}:{first_line}: it is {limit}")
+            continue
+        text = redact(whole)
         if text or kind is Kind.PS_SCHED:  # that it ran is evidence too: the masks were meant to be there
             yield kind, Item(path, text, first_line)
             yield Kind.HOSTNAME, Item(path, host)
@@ -121,11 +127,11 @@ def _labelled(lines: Iterable[str]) -> Iterator[tuple[tuple[int, str, str, str],
             yield section, line
 
 
-def _joined(lines: Iterable[str]) -> str:
+def _joined(lines: Iterable[str]) -> str | None:
     kept, size = [], 0
     for line in lines:
         size += len(line)
         if size > limits.FILE_BYTES:
-            break  # its parser then finds it cut short
+            return None
         kept.append(line)
     return "".join(kept)

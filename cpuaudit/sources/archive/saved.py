@@ -49,8 +49,11 @@ def _plain(capture: Capture) -> dict[str, Any]:
 
 
 def load(source: str, content: IO[bytes]) -> list[Capture]:
+    data = content.read(limits.CAPTURE_BYTES + 1)
+    if len(data) > limits.CAPTURE_BYTES:
+        raise AuditError(f"{source} is {limits.over(limits.CAPTURE_BYTES, 'one member of a capture')}")
     try:
-        document = json.loads(content.read(limits.CAPTURE_BYTES))
+        document = json.loads(data)
         if document["format"] > FORMAT:
             raise AuditError(f"{source} is a capture of format {document['format']}; upgrade cpuaudit to read it")
         return [_capture(source, host) for host in document["hosts"]]
