@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+# What stands as the target of evidence that has no address.
+LOCAL_TARGET, STANDARD_INPUT = "local", "standard input"
 # `collect` names each bundle, subcloud and host NAME_YYYYMMDD.HHMMSS.
 _COLLECT_NAME = re.compile(r"(.+)_(\d{4})(\d\d)(\d\d)\.(\d\d)(\d\d)(\d\d)")
 _ARCHIVE_SUFFIX = re.compile(r"(?i)\.(?:tar(?:\.(?:gz|xz|bz2|zst))?|tgz|txz|tbz2?|tzst|zip)$")

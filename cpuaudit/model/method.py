@@ -13,3 +13,6 @@ class Method(str, Enum):
     ARCHIVE = "archive"
     BUNDLE = "bundle"  # made by `collect` or `sos report`
     PASTE = "paste"
+
+
+LIVE_METHODS = (Method.SSH, Method.DEBUG_POD, Method.LOCAL)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from cpuaudit.model.identity import LOCAL_TARGET
 from cpuaudit.model.method import Method
 from cpuaudit.monitor.changes import have_same_cpu_lists
 from cpuaudit.monitor.log_follower import LogFollower
@@ -32,7 +33,7 @@ class Sampler:
     def sample(self) -> Capture:
         """Read only the evidence in which a new fault would show. Call `add_details` before judging it."""
         self._last = None
-        blank = Capture("local", Method.LOCAL, own_pod_uid=self._own_pod_uid)
+        blank = Capture(LOCAL_TARGET, Method.LOCAL, own_pod_uid=self._own_pod_uid)
         capture = sampling.sample(self._reader, blank, _WATCHED)
         capture.items[Kind.LOG] = [self.log.read()]
         self._last = capture
@@ -51,13 +52,13 @@ class Sampler:
             return None
         state = sampling.following_flags(evidence.SAMPLE, last)[0]
         now = self._reader.collect([state, evidence.CPUSETS, *_CPU_TIME], glance=True).fill(
-            Capture("local", Method.LOCAL)
+            Capture(LOCAL_TARGET, Method.LOCAL)
         )
         if now.missing or not have_same_cpu_lists(now, last):
             return None
         return cpu_stats.parse(now.of(Kind.CPU_STATS))
 
     def add_rotated_logs(self, capture: Capture) -> None:
-        rotated = self._reader.collect([evidence.ROTATED_LOGS], glance=True).fill(Capture("local", Method.LOCAL))
+        rotated = self._reader.collect([evidence.ROTATED_LOGS], glance=True).fill(Capture(LOCAL_TARGET, Method.LOCAL))
         self.log.add_history(oldest_first(rotated.of(Kind.ROTATED_LOG)))
         capture.items[Kind.LOG] = [self.log.read()]

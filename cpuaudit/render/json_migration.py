@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.report import Finding, Host, Report, RuleRun
 from cpuaudit.rules import HOST_RULES, RULES_OF_RELEASE_1, inputs
 
 _KNOWN_KINDS = (None, "StaticPod")  # even without the API
-_LIVE_METHODS = ("ssh", "debug-pod", "local")
 
 
 def migrated(report: Report) -> Report:
@@ -46,7 +46,7 @@ def _with_rule_runs(host: Host, rules: list[str]) -> Host:
         has_nothing_to_find = each.reason in (inputs.NOT_STATIC, host.not_applicable_because)
         runs[each.rule] = RuleRun("not-applicable" if has_nothing_to_find else "skipped", each.reason)
     had: list[str] = list(host.witnesses)
-    if host.method in _LIVE_METHODS or any(map(_names_an_interrupt, host.findings)):
+    if host.method in LIVE_METHODS or any(map(_names_an_interrupt, host.findings)):
         had.append(inputs.INTERRUPTS.name)
     return replace(host, rule_runs=runs, inputs=tuple(had), findings=list(map(_with_inputs, host.findings)))
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model import identity
+from cpuaudit.model.identity import LOCAL_TARGET
 from cpuaudit.model.report import Host, Report
 from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
@@ -180,7 +181,7 @@ class Scanner(ExitStack):
 
         system = self._system
         if self._local:
-            yield Job(auditor, source("local", LocalTransport(), None))
+            yield Job(auditor, source(LOCAL_TARGET, LocalTransport(), None))
         advice = "" if self.request.ssh.via else "; with no login, --debug-pods reaches a node through the API"
         for target, address in self._targets.addresses.items():
             live = source(target, self._over_ssh([address]), system, address.host)

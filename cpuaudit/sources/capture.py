@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Evidence, Item
-from cpuaudit.model.method import Method
+from cpuaudit.model.method import LIVE_METHODS, Method
 from cpuaudit.sources.evidence import Kind, Trait
 
 # The last line that the follow-up commands print. It shows that a paste has all of a host's containers.
@@ -86,7 +86,7 @@ class Capture:
     @property
     def is_live(self) -> bool:
         """Whether this is the host itself, and not a copy that may have lost something on the way."""
-        return self.method in (Method.SSH, Method.DEBUG_POD, Method.LOCAL)
+        return self.method in LIVE_METHODS
 
     @property
     def pasted(self) -> bool:
