@@ -116,7 +116,10 @@ def gaps(node: Node) -> Iterator[Gap]:
 def _state_gaps(node: Node) -> Iterator[Gap]:
     table, capture = node.parsed.table, node.capture
     if table and not table.whole:
-        yield Gap("the kube-cpusets table is cut short; paste all of it", vital=not node.state)
+        file = capture.of(Kind.KUBE_CPUSETS)[-1].path
+        yield Gap(
+            f"the kube-cpusets table in {file} is cut short, or lacks rows; paste all of it", vital=not node.state
+        )
     already_told = capture.of(Kind.STATE) or any(missing.kind is Kind.STATE for missing in capture.missing)
     if not node.state and not already_told and not (table and table.whole):
         if not node.index.has_cgroups:

@@ -27,6 +27,7 @@ _OWN_LINE = re.compile(
     r"|\|(?:\s*[a-z0-9.-]+\s*\|){3}\s*[0-9a-f]{12,64}\s*\|(?:[\w\s,;-]*\|)+"  # a container
     r"|\|(?:[\d\s,-]*\|){6,}"  # a NUMA node
 )
+_LOST_ROWS = "| ..."
 _COLUMNS = ("namespace", "pod.name", "container.name", "container.id", "state", "QoS", "shares", "group", "cpus")
 _POOLS = ("Total", "Platform", "Isolated_used", "Isolated_free", "Guaranteed", "Default")
 
@@ -94,9 +95,23 @@ def redact(text: str) -> str:
         elif _OWN_LINE.fullmatch(line):
             kept.append(line)
         else:
-            is_damaged_row = line.startswith("|") and kept and kept[-1].startswith(("|", "+-"))
-            kept.append("| ..." if is_damaged_row else "")
+            kept.append(_LOST_ROWS if _stands_for_rows(line, kept) else "")
     return "\n".join(kept)
+
+
+def with_lost_rows(table: str) -> str:
+    """Mark a redacted table as one that may lack rows."""
+    return re.sub(r"(pod\.name.*\n)\+-.*", rf"\1{_LOST_ROWS}", table)
+
+
+def _stands_for_rows(line: str, kept: list[str]) -> bool:
+    """Return whether a foreign line is in the place of rows: it is a damaged one, or is in a table, as `...` is."""
+    before = [each for each in kept[-4:] if each] or [""]
+    if line.startswith("|"):
+        return before[-1].startswith(("|", "+-"))
+    is_after_a_row = before[-1].startswith("|") and before[-1] != _LOST_ROWS
+    is_after_the_heading = len(before) > 1 and "pod.name" in before[-2] and before[-1].startswith("+-")
+    return bool(line) and (is_after_a_row or is_after_the_heading) and not re.search(r"\d\d:\d\d:\d\d|\.go:", line)
 
 
 def parse(item: Item) -> CpusetTable:
@@ -144,7 +159,7 @@ class _TableReader:
                 table.rows.append(_row(dict(zip(_COLUMNS, cells)), evidence))
                 table.whole = False
         elif len(cells) != len(columns) or not is_closed:
-            self._is_damaged = True
+            self._is_damaged, table.whole = True, False
         elif "pod.name" in columns:
             table.rows.append(_row(dict(zip(columns, cells)), evidence))
         elif cells[0].isdecimal():
