@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import date
 from typing import Union, get_args
 
 from cpuaudit.errors import AuditError, UsageError
@@ -15,7 +14,7 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import FailOn, Report
 from cpuaudit.render import json_result, table
-from cpuaudit.rules import policy_file
+from cpuaudit.rules import policy_entries, policy_file
 from cpuaudit.scanning import scanner
 from cpuaudit.scanning.request import Allowance, Request
 from cpuaudit.transports.address import SshOptions
@@ -63,7 +62,7 @@ def scan(
         kube_json = [kube_json]
     if not isinstance(kube_json, Sequence):
         raise UsageError(f"kube_json must be a list of paths, not {kube_json!r}")
-    intent = _policy(policy)
+    intent = _policy(policy) or Policy()
     request = Request(
         targets=tuple(_path(target) for target in targets),
         local=local,
@@ -92,8 +91,8 @@ def _text(path: _Path | None) -> str | None:
     return None if path is None else _path(path)
 
 
-def _policy(path: _Path | None) -> Policy:
-    return Policy() if path is None else policy_file.load(_path(path), date.today())
+def _policy(path: _Path | None) -> Policy | None:
+    return None if path is None else policy_file.load(_path(path))
 
 
 def _path(path: _Path) -> str:
@@ -134,9 +133,11 @@ def compare(
     names = [namespaces] if isinstance(namespaces, str) else list(namespaces)
     if not all(isinstance(name, str) and name for name in names):
         raise UsageError(f"namespaces must be names, not {names!r}")
-    scope = Scope(names)
+    scope, intent = Scope(names), _policy(policy)
+    if intent:
+        policy_entries.refuse_if_unlike(intent, after)
     after = replace(after, problems=[*after.problems, *scope.shortfalls(after, [])])
-    return baseline.compare(before, after, fail_on, scope.covers, _policy(policy))
+    return baseline.compare(before, after, fail_on, scope.covers, intent)
 
 
 def assert_passes(report: Report) -> None:

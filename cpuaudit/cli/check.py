@@ -74,17 +74,16 @@ def _load_saved(request: Request, run: str | None) -> Report | None:
     """Load and merge the targets if they are saved results. Return None if they are hosts to scan."""
     from cpuaudit.gate.merge import merge
     from cpuaudit.render import json_result
-    from cpuaudit.rules.verdict import conclude
 
     paths = [target for target in request.targets if json_result.is_result(target)]
     if not paths:
         return None
     if run or len(paths) < len(request.targets) or request.names_more_than_targets:
         raise UsageError("a saved result cannot be checked together with --run or with other targets")
-    report = merge({path: json_result.load(path) for path in paths})
-    if request.policy.waivers:
-        waived = conclude(report.hosts, request.policy, request.fail_on)
-        report = replace(report, hosts=waived.hosts, notes=list(dict.fromkeys((*report.notes, *waived.notes))))
+    report = merge({path: json_result.load(path) for path in paths}, request.given_policy)
+    platform = request.policy.platform_cpus_option
+    if platform and any(host.was_read and host.cpus.platform != platform for host in report.hosts):
+        raise UsageError("the saved result was judged by other platform CPUs than --platform-cpus; scan again")
     if request.allow_unreachable:
         report = replace(report, allow_unreachable=request.allow_unreachable.of(len(report.hosts)))
     return report

@@ -33,7 +33,6 @@ def command(
 
     The plugin needs only the host's own Python and PyYAML.
     """
-    from datetime import date
 
     from cpuaudit.render.dashboard import dashboard
     from cpuaudit.rules import policy_file
@@ -62,7 +61,7 @@ def command(
         "dashboard.json": dashboard().encode(),
     }
     if policy:
-        policy_file.load(policy, date.today())
+        policy_file.load(policy)
         files["policy.yaml"] = Path(policy).read_bytes()
     for name, content in files.items():
         write_whole(f"{folder}/{name}", content)

@@ -115,7 +115,6 @@ def cpu_list(option: str, text: str | None) -> CpuSet | None:
 def request(*, policy: str | None, platform_cpus: str | None, allow_unreachable: str | None, **given: Any) -> Request:
     """Build a Request from the options that `scanning` added."""
     from dataclasses import fields, replace
-    from datetime import date
 
     from cpuaudit.model.policy import Policy
     from cpuaudit.scanning.request import Allowance, Request
@@ -125,7 +124,7 @@ def request(*, policy: str | None, platform_cpus: str | None, allow_unreachable:
     if policy is not None:
         from cpuaudit.rules import policy_file
 
-        intent = policy_file.load(policy, date.today())
+        intent = policy_file.load(policy)
     intent = replace(intent, platform_cpus_option=cpu_list("--platform-cpus", platform_cpus))
     if len(given["via"]) > 1:
         raise UsageError("--via takes one controller; list several systems in a file, and give it with --inventory")

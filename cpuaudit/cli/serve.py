@@ -25,7 +25,6 @@ def command(listen: str, root: str, policy: str | None, interval: float) -> None
 
     In a pod, set CPUAUDIT_NODE_NAME and CPUAUDIT_POD_UID from the downward API.
     """
-    from datetime import date
 
     from cpuaudit.cli.exporter import Exporter
     from cpuaudit.monitor.monitor import Monitor
@@ -35,7 +34,7 @@ def command(listen: str, root: str, policy: str | None, interval: float) -> None
     if not address or int(address[3]) > 65535:
         raise UsageError(f"--listen takes ADDRESS:PORT, such as 127.0.0.1:9478, or :9478 for all, not {listen!r}")
     if policy is not None:
-        policy_file.load(policy, date.today())
+        policy_file.load(policy)
     monitor = Monitor(root, policy, persist=3, own_pod_uid=os.environ.get("CPUAUDIT_POD_UID"))
     exporter = Exporter(monitor, interval, os.environ.get("CPUAUDIT_NODE_NAME"), log=complain)
     exporter.serve(address[1] or address[2], int(address[3]))

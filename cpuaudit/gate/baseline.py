@@ -21,13 +21,12 @@ from cpuaudit.model.report import (
     Member,
     Report,
     RuleRun,
-    reaches,
 )
 from cpuaudit.rules import CHANGE_RULES, MAIN_RULE, RULES_OF_RELEASE_1
 from cpuaudit.rules.changes import placement_of
 from cpuaudit.rules.describe import failed_host, finding_id
 from cpuaudit.rules.rule import ChangeRule, Placement
-from cpuaudit.rules.verdict import Waivers
+from cpuaudit.rules.verdict import decide
 from cpuaudit.text import listing
 
 InScope = Callable[["str | None", "str | None"], bool]  # by namespace and workload
@@ -43,20 +42,18 @@ def refuse_if_empty(before: Report) -> None:
         raise UsageError(f"cannot use the baseline, which judged nothing: {next(causes, 'it has no host')}")
 
 
-def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InScope, policy: Policy) -> Report:
+def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InScope, policy: Policy | None) -> Report:
     """Mark each finding of `after` as new or unchanged, and add those that only the baseline has.
 
     New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
     """
     if before and set(before.namespaces or ()) != set(after.namespaces or ()):
         raise UsageError("the baseline and the result cover different namespaces; save both with the same -n, or none")
-    after = replace(after, hosts=list(map(_as_scanned, after.hosts)))
+    after = decide(replace(after, hosts=list(map(_as_scanned, after.hosts))), policy)
     pairs = pair_hosts(replace(before, hosts=list(map(_as_scanned, before.hosts))), after) if before else []
-    baseline, waivers = _Baseline(before, pairs), Waivers(policy)
-    hosts = {}
+    baseline, hosts = _Baseline(before, pairs), {}
     for host in after.hosts:
-        changes = [waivers.apply(host, finding) for finding in baseline.changes_on(host, policy)]
-        findings = [_judged(finding, host, baseline, in_scope, fail_on) for finding in (*host.findings, *changes)]
+        findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
         hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
 
     present, unproved = _Present(after), []
@@ -68,24 +65,24 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
             if change == "removed" and _needs_proof(finding, old, in_scope):
                 unproved.append(f"{finding.namespace}/{finding.workload}")
 
-    return replace(
+    compared = replace(
         after,
         hosts=_without_silent_systems(list(hosts.values()), pairs),
         problems=[*after.problems, *_about_removed(unproved)],
         notes=[*after.notes, *_about_release(before, after)],
         fail_on=fail_on,
         comparison=_comparison(baseline, pairs, after),
-    ).decided()
+    )
+    return decide(compared, policy)
 
 
-def _judged(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope, fail_on: FailOn) -> Finding:
-    """Mark a present finding as new or unchanged, and say whether it fails."""
+def _marked(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope) -> Finding:
+    """Mark a present finding as new or unchanged, and as one that can fail or not. `decide` has the last word."""
     is_new = finding.rule in _CHANGE_RULE_NAMES or baseline.lacks(host, finding)
     subjects: tuple[Owned, ...] = (finding, *finding.members, *finding.victims)
     is_in_scope = any(in_scope(each.namespace, each.workload) for each in subjects)
     counts = is_new or finding.is_outage or (is_in_scope and baseline.could_have_found(host, finding))
-    fails = counts and not finding.waiver and reaches(finding.severity, fail_on)
-    return replace(finding, change="new" if is_new else "unchanged", fails=fails)
+    return replace(finding, change="new" if is_new else "unchanged", fails=counts)
 
 
 def _needs_proof(finding: Finding, old: Host, in_scope: InScope) -> bool:
@@ -227,7 +224,7 @@ class _Baseline:
             run = RuleRun("skipped", "there is no baseline for this system")
         return {**host.rule_runs, **dict.fromkeys(sorted(_CHANGE_RULE_NAMES), run)}
 
-    def changes_on(self, host: Host, policy: Policy) -> Iterator[Finding]:
+    def changes_on(self, host: Host) -> Iterator[Finding]:
         """The findings of the rules that compare a workload with what it was."""
         if host.system not in self._systems:
             return
@@ -235,7 +232,7 @@ class _Baseline:
             before = self._placements.find(host.system, pod[0])
             for rule in CHANGE_RULES:
                 for container, message in rule.check(host, pod, before):
-                    yield _change_finding(rule, container, message, policy)
+                    yield _change_finding(rule, container, message)
 
 
 def _placement_in(host: Host, finding: Finding) -> set[tuple[object, ...]]:
@@ -257,11 +254,11 @@ def _pods_on(host: Host) -> Iterator[list[ContainerResult]]:
     return (pod for pod in pods.values() if any(each.state != "exited" for each in pod))
 
 
-def _change_finding(rule: ChangeRule, container: ContainerResult, message: str, policy: Policy) -> Finding:
+def _change_finding(rule: ChangeRule, container: ContainerResult, message: str) -> Finding:
     return Finding(
         id=finding_id(rule.name, container.namespace, container.workload, container.workload_kind, container.container),
         rule=rule.name,
-        severity=policy.severity.get(rule.name, rule.severity),
+        severity=rule.severity,
         fails=False,
         waiver=None,
         namespace=container.namespace,

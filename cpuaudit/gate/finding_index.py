@@ -37,7 +37,9 @@ class FindingIndex:
                     self._add(host, finding)
 
     def _add(self, host: Host, finding: Finding) -> None:
-        seriousness = Seriousness(rank(finding.severity), bool(finding.waiver), finding.is_outage)
+        seriousness = Seriousness(
+            rank(finding.severity), bool(finding.waiver) or finding.waiver_lapsed, finding.is_outage
+        )
         if finding.pod:
             self._of_workloads.add((host.system, finding.rule, finding.container), finding, seriousness)
         else:

@@ -8,15 +8,23 @@ from dataclasses import replace
 
 from cpuaudit.errors import UsageError
 from cpuaudit.model import identity
+from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Comparison, Host, Report
+from cpuaudit.rules import policy_entries
+from cpuaudit.rules.verdict import decide
 from cpuaudit.text import listing
 
 
-def merge(results: dict[str, Report]) -> Report:
-    """One Report of all the hosts in some results, which are given by the paths of their files."""
+def merge(results: dict[str, Report], policy: Policy | None = None) -> Report:
+    """Make one Report of some results, which are given by their paths. A policy replaces their own."""
+    report = _joined(results) if len(results) > 1 else next(iter(results.values()))
+    if policy:
+        policy_entries.refuse_if_unlike(policy, report)
+    return decide(report, policy)
+
+
+def _joined(results: dict[str, Report]) -> Report:
     reports = list(results.values())
-    if len(reports) == 1:
-        return reports[0]
     _refuse_if_unlike(reports)
     by_label: dict[str, list[Host]] = {}
     for host in _told_apart(results):
@@ -36,11 +44,11 @@ def merge(results: dict[str, Report]) -> Report:
         fail_on=min((each.fail_on for each in reports), key=["warning", "error", "never"].index),
         problems=list(dict.fromkeys(problem for each in reports for problem in each.problems)),
         notes=list(dict.fromkeys(notes)),
-        comparison=_joined([each.comparison for each in reports if each.comparison]),
+        comparison=_joined_comparisons([each.comparison for each in reports if each.comparison]),
         rules=list(_in_all([each.rules or () for each in reports])) or None,
         allow_unreachable=sum(each.allow_unreachable for each in reports),
         api_nodes=_api_nodes(reports),
-    ).decided()
+    )
 
 
 def _in_all(lists: list[Sequence[str]]) -> tuple[str, ...]:
@@ -102,7 +110,7 @@ def _are_one(host: Host, other: Host) -> bool:
     return has_one_address and not (host.was_read and other.was_read)
 
 
-def _joined(comparisons: list[Comparison]) -> Comparison | None:
+def _joined_comparisons(comparisons: list[Comparison]) -> Comparison | None:
     if not comparisons:
         return None
     baselines = ", ".join(dict.fromkeys(filter(None, (each.baseline for each in comparisons))))

@@ -70,7 +70,7 @@ class Gate:
             after.notes.append("without the API, the pods' readiness and their other nodes are unknown")
         after = replace(after, problems=[*after.problems, *problems, *self._scope.shortfalls(after, pods)])
         request = scanner.request
-        report = baseline.compare(before, after, request.fail_on, self._scope.covers, request.policy)
+        report = baseline.compare(before, after, request.fail_on, self._scope.covers, request.given_policy)
         assert report.comparison
         proved = self._scope.proof(report) if report.verdict == "pass" else None
         return replace(report, comparison=replace(report.comparison, proved=proved, scope=self._scope.title))

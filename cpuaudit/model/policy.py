@@ -18,7 +18,6 @@ class Waiver:
     patterns: dict[str, str]  # for rule, system, host, namespace, workload and container
     reason: str
     expires: date | None
-    expired: bool
     where: str
 
     def matches(self, **names: list[str | None]) -> bool:
@@ -41,6 +40,15 @@ class Policy:
     platform_cpus: dict[str, Fact[CpuSet]] = field(default_factory=dict)  # by host pattern
     severity: dict[str, Severity] = field(default_factory=dict)
     waivers: tuple[Waiver, ...] = ()
+
+    @property
+    def placement_entries(self) -> list[tuple[str, str]]:
+        """The entries that say who belongs where, each as its key and its pattern."""
+        keys = (
+            *("platform_namespaces", "application_namespaces"),
+            *("platform_workloads", "application_workloads", "pinned_workloads", "platform_cpus"),
+        )
+        return [(key, pattern) for key in keys for pattern in getattr(self, key)]
 
     def role_of(self, container: Container) -> Role | None:
         """The role that the policy file gives a container, if it names its workload or its namespace."""

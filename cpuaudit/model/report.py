@@ -1,11 +1,13 @@
 """The Report: everything that any output shows. Its fields are the JSON's keys."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Optional
 
 from cpuaudit import __version__
+from cpuaudit.errors import ParseError
 from cpuaudit.model import identity
 from cpuaudit.model.containers import Pool, Role, State
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
@@ -20,6 +22,7 @@ RunOutcome = Literal["full", "partial", "inconclusive", "skipped", "not-applicab
 FailOn = Literal["error", "warning", "never"]
 EXIT_CODES = {"pass": 0, "fail": 1, "incomplete": 3}
 _OMITTED_IF_NONE = {"omit_none": True}
+_DAY = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,11 @@ class WaiverResult:
     reason: str
     expires: Optional[str]
 
+    def __post_init__(self) -> None:
+        # Days are compared as text, so one in another spelling could keep an expired waiver in force.
+        if self.expires is not None and not _DAY.fullmatch(self.expires):
+            raise ParseError(f"'expires' is {self.expires[:40]!r}, not a date such as 2027-03-01")
+
 
 @dataclass(frozen=True)
 class Member:
@@ -124,6 +132,8 @@ class Finding:
     expired_waiver: Optional[WaiverResult] = None  # that would have covered it
     rests_on: tuple[str, ...] = ()  # the inputs without which its rule would have missed it
     is_outage: bool = False  # kubelet is down, which no baseline excuses
+    waiver_lapsed: bool = False  # it was waived when its host was scanned, and no longer is
+    rule_severity: Optional[Severity] = None  # what its rule gave it, where the policy has changed that
     change: Optional[Change] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     @property
@@ -309,7 +319,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Report:
-    """The result of a run."""
+    """The result of a run. After any change to it, `rules.verdict.decide` gives its verdict."""
 
     schema: int
     verdict: Verdict
@@ -319,16 +329,24 @@ class Report:
     notes: list[str] = field(default_factory=list)
     version: str = __version__
     comparison: Optional[Comparison] = field(default=None, metadata=_OMITTED_IF_NONE)
-    rules: Optional[list[str]] = None  # those that the release which scanned had; None in a result of release 1.0
+    rules: Optional[list[str]] = None  # those that the release which scanned had
     allow_unreachable: int = 0
     namespaces: Optional[list[str]] = None  # if the report is about these alone
     unused_waivers: tuple[str, ...] = ()  # those of the notes that say so
     unused_policy_entries: tuple[str, ...] = ()  # the same, for the policy's other entries
     api_nodes: Optional[dict[str, list[str]]] = None  # the nodes that each system's API listed; "" is no system
+    placement_policy: tuple[str, ...] = ()  # the policy's entries that only a new scan can change
 
     def decided(self) -> "Report":
-        """Return this report with its verdict worked out from its hosts and problems."""
-        return replace(self, verdict=_verdict_of(self))
+        """Return this report with the verdict that follows from its hosts, and from which of their findings fail."""
+        if any(finding.fails for _, finding in self.located_findings()):
+            return replace(self, verdict="fail")
+        is_allowed = sum(host.unreachable for host in self.hosts) <= self.allow_unreachable
+        counted = [host for host in self.hosts if host.status != "offline" and not (host.unreachable and is_allowed)]
+        statuses = {host.status for host in counted}
+        unchecked = any(finding.change == "unchecked" for host in counted for finding in host.findings)
+        unproved = self.problems or statuses & {"partial", "failed"} or unchecked
+        return replace(self, verdict="pass" if "audited" in statuses and not unproved else "incomplete")
 
     @property
     def exit_code(self) -> int:
@@ -340,19 +358,3 @@ class Report:
 
     def located_findings(self) -> Iterator[tuple[Host, Finding]]:
         return ((host, finding) for host in self.hosts for finding in host.findings)
-
-
-def _verdict_of(report: Report) -> Verdict:
-    if any(finding.fails for _, finding in report.located_findings()):
-        return "fail"
-    unreachable = sum(host.unreachable for host in report.hosts)
-    counted = [host for host in report.hosts if not host.unreachable or unreachable > report.allow_unreachable]
-    statuses = {host.status for host in counted}
-    unchecked = any(finding.change == "unchecked" for host in counted for finding in host.findings)
-    unproved = report.problems or statuses & {"partial", "failed"} or unchecked
-    return "pass" if "audited" in statuses and not unproved else "incomplete"
-
-
-def reaches(severity: Severity, fail_on: FailOn) -> bool:
-    """Whether a severity is at or above the --fail-on threshold."""
-    return severity == fail_on or (severity, fail_on) == ("error", "warning")

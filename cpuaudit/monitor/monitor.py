@@ -124,7 +124,7 @@ class Monitor:
         if self._policy_path:
             stamp = (date.today(), os.stat(self._policy_path).st_mtime_ns)
             if stamp != self._policy_stamp:
-                self._policy, self._policy_stamp = policy_file.load(self._policy_path, stamp[0]), stamp
+                self._policy, self._policy_stamp = policy_file.load(self._policy_path), stamp
         return self._policy
 
     def _look(self, last: _Audit | None, policy: Policy, now: float) -> tuple[_Audit, dict[str, CpuStats]]:

@@ -16,6 +16,7 @@ from cpuaudit.model import codec
 from cpuaudit.model.report import SCHEMA, Host, Report
 from cpuaudit.render.json_migration import migrated
 from cpuaudit.rules import RULES
+from cpuaudit.rules.verdict import decide
 from cpuaudit.text import decode
 
 _OPENING = re.compile(r'\s*\{\s*"(schema|verdict|hosts|comparison|fail_on)"')
@@ -83,7 +84,7 @@ def parse(name: str, text: str) -> Report:
                 f"{name} was written by cpuaudit {document['version']}; upgrade this one to read it"
             ) from None
         raise AuditError(f"{name} is damaged: {error}; scan again") from None
-    return migrated(report)
+    return decide(migrated(report))
 
 
 def _as_host(found: dict[str, Any]) -> Any:

@@ -162,7 +162,7 @@ def _finding(judgement: Judgement, rule: HostRule, fault: Fault) -> Finding:
     return Finding(
         id=_finding_id(node, rule.name, container),
         rule=rule.name,
-        severity=node.policy.severity.get(rule.name) or fault.severity or rule.severity,
+        severity=fault.severity or rule.severity,
         fails=False,
         waiver=None,
         namespace=container.namespace,

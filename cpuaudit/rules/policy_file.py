@@ -28,16 +28,12 @@ _KEYS = (
 _WAIVER_PATTERNS = ("rule", "system", "host", "namespace", "workload", "container")
 
 
-def load(path: str, today: date) -> Policy:
-    return _PolicyFile(path, today).read()
+def load(path: str) -> Policy:
+    return _PolicyFile(path).read()
 
 
 class _PolicyFile(YamlFile):
     """The format of a policy file."""
-
-    def __init__(self, path: str, today: date) -> None:
-        super().__init__(path)
-        self._today = today
 
     def read(self) -> Policy:
         top = self.top("policy file", _KEYS, VERSION)
@@ -86,6 +82,5 @@ class _PolicyFile(YamlFile):
             patterns={key: self.pattern(fields[key]) for key in _WAIVER_PATTERNS if key in fields},
             reason=self.word(fields["reason"]),
             expires=expires,
-            expired=expires is not None and expires < self._today,
             where=f"{self.path}, line {node.start_mark.line + 1}",
         )

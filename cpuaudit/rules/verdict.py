@@ -1,98 +1,76 @@
-"""Applies the waivers and the threshold to the hosts' findings, and gives the verdict."""
+"""Gives the verdict, for a scan, a saved result, a merge and the gate alike."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from datetime import date
+from typing import Any
 
-from cpuaudit.model.policy import Policy, Waiver
-from cpuaudit.model.report import SCHEMA, FailOn, Finding, Host, Report, WaiverResult, reaches
-from cpuaudit.rules import RULES, unused_entries
-from cpuaudit.rules.rule import ChangeRule
+from cpuaudit.model.facts import Severity, rank
+from cpuaudit.model.policy import Policy
+from cpuaudit.model.report import SCHEMA, FailOn, Finding, Host, Report
+from cpuaudit.rules import RULES, policy_entries, waivers
 
 
-def conclude(hosts: Iterable[Host], policy: Policy, fail_on: FailOn, problems: Iterable[str] = ()) -> Report:
-    """Make the Report of some hosts."""
-    waivers = Waivers(policy)
+def conclude(hosts: list[Host], policy: Policy, fail_on: FailOn, **fields: Any) -> Report:
+    """Make the Report of hosts that have just been judged. `fields` are the Report's other fields."""
+    entries = policy_entries.recorded(policy, hosts)
+    report = Report(SCHEMA, "incomplete", hosts, fail_on, rules=list(RULES), placement_policy=entries, **fields)
+    return decide(report, policy)
 
-    def settle(host: Host, finding: Finding) -> Finding:
-        finding = waivers.apply(host, finding)
-        fails = not finding.waiver and reaches(finding.severity, fail_on)
-        return finding if fails == finding.fails else replace(finding, fails=fails)
 
-    settled = [replace(host, findings=[settle(host, finding) for finding in host.findings]) for host in hosts]
-    unused_waivers = tuple(waivers.unused_notes(settled))
-    unmatched = tuple(unused_entries.notes(policy, settled))
-    report = Report(
-        SCHEMA,
-        "incomplete",
-        settled,
-        fail_on,
-        list(problems),
-        notes=[*waivers.expired_notes(), *unused_waivers, *unmatched, *unused_entries.hints(policy, settled)],
-        rules=list(RULES),
-        unused_waivers=unused_waivers,
-        unused_policy_entries=unmatched,
-    )
+def decide(report: Report, policy: Policy | None = None, today: date | None = None) -> Report:
+    """Work out which findings fail, and the verdict, from a report's hosts and options, the policy and the date.
+
+    A policy replaces the one that the report was last decided by. Without one, its waivers hold until they expire.
+    """
+    today = today or date.today()
+    hosts = [
+        replace(host, findings=[_settled(host, each, policy, report.fail_on, today) for each in host.findings])
+        for host in report.hosts
+    ]
+    report = replace(report, hosts=hosts)
+    if policy is None:
+        report = replace(report, notes=[*report.notes, *waivers.lapsed_notes(report)])
+    else:
+        report = _with_notes_on(policy, report, today)
     return report.decided()
 
 
-class Waivers:
-    """A policy's waivers, and which of them have matched a finding."""
-
-    def __init__(self, policy: Policy) -> None:
-        self._waivers = policy.waivers
-        self._used: set[str] = set()
-
-    def apply(self, host: Host, finding: Finding) -> Finding:
-        """Attach to a finding the first valid waiver that covers it, or else one that has expired."""
-        matching = [waiver for waiver in self._waivers if _covers(waiver, host, finding)]
-        self._used.update(waiver.where for waiver in matching)
-        if valid := next((each for each in matching if not each.expired), None):
-            return replace(finding, waiver=_result_of(valid))
-        return replace(finding, expired_waiver=_result_of(matching[0])) if matching else finding
-
-    def expired_notes(self) -> Iterator[str]:
-        for waiver in self._waivers:
-            if waiver.expired:
-                yield f"the waiver at {waiver.where} expired on {waiver.expires}; {_purpose_of(waiver)}"
-
-    def unused_notes(self, hosts: list[Host]) -> Iterator[str]:
-        for waiver in self._waivers:
-            is_for_check = isinstance(RULES[waiver.patterns["rule"]], ChangeRule)  # a scan cannot tell if it is used
-            if waiver.expired or waiver.where in self._used or is_for_check:
-                continue
-            if _was_checked(waiver, hosts):
-                yield f"the waiver at {waiver.where} is unused: it matches no finding; {_purpose_of(waiver)}"
-            else:
-                yield (
-                    f"the waiver at {waiver.where} is unused in this run, but may still be needed, since its rule "
-                    f"was not checked in full on its hosts; {_purpose_of(waiver)}"
-                )
+def _settled(host: Host, before: Finding, policy: Policy | None, fail_on: FailOn, today: date) -> Finding:
+    """Give a finding its severity and its waiver, and say whether it fails."""
+    if not before.present:
+        return before
+    finding = waivers.applied(host, _with_severity(before, policy), policy, today)
+    has_lost_waiver = bool(before.waiver and not finding.waiver)
+    if before.change and (has_lost_waiver or rank(finding.severity) < rank(before.severity)):
+        finding = replace(finding, change="new")
+    counts = finding.change != "unchanged" or before.fails  # the gate says which of the known findings count
+    fails = counts and not finding.waiver and _reaches(finding.severity, fail_on)
+    return finding if fails == finding.fails else replace(finding, fails=fails)
 
 
-def _was_checked(waiver: Waiver, hosts: list[Host]) -> bool:
-    """Return whether a waiver's rule ran in full on all the hosts that the waiver is for."""
-    place = replace(waiver, patterns={key: waiver.patterns.get(key, "*") for key in ("system", "host")})
-    its_hosts = [host for host in hosts if place.matches(system=[host.system], host=[host.name, host.label])]
-    return bool(its_hosts) and all(host.run_of(waiver.patterns["rule"]).is_full for host in its_hosts)
+def _with_severity(finding: Finding, policy: Policy | None) -> Finding:
+    by_rule = finding.rule_severity or finding.severity
+    severity = policy.severity.get(finding.rule, by_rule) if policy else finding.severity
+    if severity == finding.severity:
+        return finding
+    return replace(finding, severity=severity, rule_severity=None if severity == by_rule else by_rule)
 
 
-def _result_of(waiver: Waiver) -> WaiverResult:
-    return WaiverResult(waiver.reason, str(waiver.expires) if waiver.expires else None)
+def _reaches(severity: Severity, fail_on: FailOn) -> bool:
+    return severity == fail_on or (severity, fail_on) == ("error", "warning")
 
 
-def _purpose_of(waiver: Waiver) -> str:
-    subject = ", ".join(f"{key} {pattern}" for key, pattern in waiver.patterns.items() if pattern != "*")
-    return f'it was for {subject}, with the reason "{waiver.reason}"'
-
-
-def _covers(waiver: Waiver, host: Host, finding: Finding) -> bool:
-    return waiver.matches(
-        rule=[finding.rule],
-        system=[host.system],
-        host=[host.name, host.label],
-        namespace=[finding.namespace],
-        workload=[finding.workload],
-        container=[finding.container],
-    )
+def _with_notes_on(policy: Policy, report: Report, today: date) -> Report:
+    """Replace the notes on expired and unused entries with those on this policy's."""
+    unused_waivers = tuple(waivers.unused_notes(policy, report.hosts, today))
+    unused_entries = tuple(policy_entries.unused_notes(policy, report.hosts))
+    notes = [
+        *waivers.expired_notes(policy, today),
+        *unused_waivers,
+        *unused_entries,
+        *policy_entries.hints(policy, report.hosts),
+        *(note for note in report.notes if not note.startswith((waivers.NOTE_OPENING, policy_entries.NOTE_OPENING))),
+    ]
+    return replace(report, notes=notes, unused_waivers=unused_waivers, unused_policy_entries=unused_entries)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cpuaudit.model.report import Finding, Report
+from cpuaudit.rules.verdict import decide
 from cpuaudit.text import count, listing, verb
 
 
@@ -33,4 +34,4 @@ def narrowed(report: Report, namespaces: Sequence[str]) -> Report:
         problems.append(f"no container of {listing(empty)} was judged; check the name")
     if others := sum(not is_about(each) and each.severity != "info" and not each.waiver for each in report.findings):
         notes.append(f"{count(others, 'finding')} outside {listing(namespaces)} {verb(others, 'is', 'are')} not shown")
-    return replace(report, hosts=hosts, problems=problems, notes=notes, namespaces=list(namespaces)).decided()
+    return decide(replace(report, hosts=hosts, problems=problems, notes=notes, namespaces=list(namespaces)))

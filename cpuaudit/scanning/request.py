@@ -60,6 +60,11 @@ class Request:
     policy_file: str | None = None  # where `policy` came from
 
     @property
+    def given_policy(self) -> Policy | None:
+        """The policy, if there is a file of it. Without one, a saved result keeps its own."""
+        return self.policy if self.policy_file else None
+
+    @property
     def names_more_than_targets(self) -> bool:
         """Whether an option names something to scan."""
         return bool(self.local or self.demo or self.hosts_file or self.cluster or self.subclouds or self.inventory)

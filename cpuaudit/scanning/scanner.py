@@ -138,8 +138,14 @@ class Scanner(ExitStack):
         hosts = told_apart([outcome.host for outcome in outcomes])
         allowed = request.allow_unreachable.of(len(hosts)) if request.allow_unreachable else 0
         api_nodes = {host.system or "": list(each.api_nodes) for host, each in zip(hosts, outcomes) if each.api_nodes}
-        report = conclude(hosts, request.policy, request.fail_on, problems)
-        return replace(report, allow_unreachable=allowed, api_nodes=api_nodes or None).decided()
+        return conclude(
+            hosts,
+            request.policy,
+            request.fail_on,
+            problems=problems,
+            allow_unreachable=allowed,
+            api_nodes=api_nodes or None,
+        )
 
     def audit(
         self,

@@ -6,7 +6,7 @@ import pytest
 
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.policy import Policy
-from cpuaudit.model.report import Cpus, Host, reaches
+from cpuaudit.model.report import Cpus, Host
 from cpuaudit.rules.verdict import conclude
 from tests.support.hosts import healthy, misplaced
 
@@ -31,21 +31,28 @@ def host(status):
     ],
 )
 def test_a_pass_needs_an_audited_host_and_no_unproved_one(statuses, allowed, verdict):
-    report = conclude(map(host, statuses.split()), Policy(), "error")
+    report = conclude(list(map(host, statuses.split())), Policy(), "error")
     assert replace(report, allow_unreachable=allowed).decided().verdict == verdict
 
 
 def test_a_problem_rules_out_a_pass_and_a_fault_outranks_it(judge):
-    assert conclude([host("audited")], Policy(), "error", ["no API"]).exit_code == 3
+    assert conclude([host("audited")], Policy(), "error", problems=["no API"]).exit_code == 3
     faulty = [*judge(misplaced()).hosts, host("failed")]
-    assert [conclude(faulty, Policy(), fail_on, ["no API"]).exit_code for fail_on in ("error", "never")] == [1, 3]
+    assert [conclude(faulty, Policy(), fail_on, problems=["no API"]).exit_code for fail_on in ("error", "never")] == [
+        1,
+        3,
+    ]
 
 
 @pytest.mark.parametrize(
     ("fail_on", "failing"), [("error", ["error"]), ("warning", ["error", "warning"]), ("never", [])]
 )
-def test_the_threshold(fail_on, failing):
-    assert [severity for severity in ("error", "warning", "info") if reaches(severity, fail_on)] == failing
+def test_the_threshold(judge, fail_on, failing):
+    def fails(severity):
+        policy = Policy(severity={"workload-on-platform": severity})
+        return conclude(judge(misplaced()).hosts, policy, fail_on).verdict == "fail"
+
+    assert list(filter(fails, ("error", "warning", "info"))) == failing
 
 
 @pytest.mark.parametrize(

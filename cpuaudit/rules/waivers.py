@@ -1,0 +1,102 @@
+"""Matches a policy's waivers to findings, and says which of them are expired or unused."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+
+from cpuaudit.model.policy import Policy, Waiver
+from cpuaudit.model.report import Finding, Host, Report, WaiverResult
+from cpuaudit.rules import RULES
+from cpuaudit.rules.rule import ChangeRule
+
+NOTE_OPENING = "the waiver "
+
+
+def applied(host: Host, finding: Finding, policy: Policy | None, today: date) -> Finding:
+    """Attach to a finding the first valid waiver that covers it, or else one that has expired.
+
+    Without a policy, the only waivers are those that it has already.
+    """
+    if policy is None:
+        matching = [each for each in (finding.waiver, finding.expired_waiver) if each]
+    else:
+        matching = [_result_of(each) for each in policy.waivers if _covers(each, host, finding)]
+    valid = next((each for each in matching if not _has_expired(each, today)), None)
+    expired = matching[0] if matching and not valid else None
+    if (valid, expired) == (finding.waiver, finding.expired_waiver):
+        return finding
+    has_lapsed = not valid and (finding.waiver_lapsed or bool(finding.waiver))
+    return replace(finding, waiver=valid, expired_waiver=expired, waiver_lapsed=has_lapsed)
+
+
+def expired_notes(policy: Policy, today: date) -> Iterator[str]:
+    for waiver in policy.waivers:
+        if _has_expired(waiver, today):
+            yield f"{NOTE_OPENING}at {waiver.where} expired on {waiver.expires}; {_purpose_of(waiver)}"
+
+
+def lapsed_notes(report: Report) -> Iterator[str]:
+    """Yield a note on each waiver that has expired since a result was saved, unless the result has one."""
+    for waiver in dict.fromkeys(each.expired_waiver for each in report.findings if each.waiver_lapsed):
+        if waiver and not any(f"expired on {waiver.expires}" in note for note in report.notes):
+            yield f'{NOTE_OPENING}with the reason "{waiver.reason}" expired on {waiver.expires}, after the scan'
+
+
+def unused_notes(policy: Policy, hosts: list[Host], today: date) -> Iterator[str]:
+    for waiver in policy.waivers:
+        is_for_check = isinstance(RULES[waiver.patterns["rule"]], ChangeRule)  # a scan cannot tell if it is used
+        if is_for_check or _has_expired(waiver, today):
+            continue
+        if any(each.present and _covers(waiver, host, each) for host in hosts for each in host.findings):
+            continue
+        if _was_checked(waiver, hosts):
+            yield f"{NOTE_OPENING}at {waiver.where} is unused: it matches no finding; {_purpose_of(waiver)}"
+        else:
+            yield (
+                f"{NOTE_OPENING}at {waiver.where} is unused in this run, but may still be needed, since its rule "
+                f"was not checked in full on its hosts; {_purpose_of(waiver)}"
+            )
+
+
+def is_used_by(report: Report, unused_note: str) -> bool:
+    """Return whether a result has a finding that is waived by the waiver which another result calls unused."""
+    purpose = unused_note.partition("; ")[2]
+    if any(note.endswith(purpose) for note in report.unused_waivers):
+        return False
+    return any(
+        each.waiver and f"rule {each.rule}," in purpose and purpose.endswith(f'"{each.waiver.reason}"')
+        for each in report.findings
+    )
+
+
+def _has_expired(waiver: Waiver | WaiverResult, today: date) -> bool:
+    return waiver.expires is not None and str(waiver.expires) < str(today)
+
+
+def _was_checked(waiver: Waiver, hosts: list[Host]) -> bool:
+    """Return whether a waiver's rule ran in full on all the hosts that the waiver is for."""
+    place = replace(waiver, patterns={key: waiver.patterns.get(key, "*") for key in ("system", "host")})
+    its_hosts = [host for host in hosts if place.matches(system=[host.system], host=[host.name, host.label])]
+    return bool(its_hosts) and all(host.run_of(waiver.patterns["rule"]).is_full for host in its_hosts)
+
+
+def _result_of(waiver: Waiver) -> WaiverResult:
+    return WaiverResult(waiver.reason, str(waiver.expires) if waiver.expires else None)
+
+
+def _purpose_of(waiver: Waiver) -> str:
+    subject = ", ".join(f"{key} {pattern}" for key, pattern in waiver.patterns.items() if pattern != "*")
+    return f'it was for {subject}, with the reason "{waiver.reason}"'
+
+
+def _covers(waiver: Waiver, host: Host, finding: Finding) -> bool:
+    return waiver.matches(
+        rule=[finding.rule],
+        system=[host.system],
+        host=[host.name, host.label],
+        namespace=[finding.namespace],
+        workload=[finding.workload],
+        container=[finding.container],
+    )
