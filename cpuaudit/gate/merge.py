@@ -105,7 +105,7 @@ def _are_one(host: Host, other: Host) -> bool:
     """Whether two hosts of one label are the same machine."""
     has_one_address = host.source == other.source and "local" not in (host.method, other.method)
     is_named_in_full = bool(host.system)
-    if host is other or is_named_in_full or host.pod_uids & other.pod_uids:
+    if host is other or is_named_in_full or host.reading.pods & other.reading.pods:
         return True
     return has_one_address and not (host.was_read and other.was_read)
 

@@ -58,11 +58,11 @@ def _pair_by_pods(old: list[Host], new: list[Host], successors: dict[int, Host])
     for host in new:
         if id(host) in taken:
             continue
-        for uid in host.pod_uids:
+        for uid in host.reading.pods:
             holders.setdefault((host.name, uid), []).append(host)
     for host in old:
         if id(host) not in successors:
-            alike = (each for uid in sorted(host.pod_uids) for each in holders.get((host.name, uid), ()))
+            alike = (each for uid in sorted(host.reading.pods) for each in holders.get((host.name, uid), ()))
             if successor := next((each for each in alike if id(each) not in taken), None):
                 successors[id(host)] = successor
                 taken.add(id(successor))

@@ -223,6 +223,7 @@ class Host:
     rule_runs: Optional[dict[str, RuleRun]] = None  # by rule; None if the host was not read
     inputs: tuple[str, ...] = ()  # those of the rules' inputs that it had
     pending_pods: tuple[Member, ...] = ()  # on this node, or on none yet
+    via: Optional[str] = None  # the controller through which it was reached
 
     def run_of(self, rule: str) -> RuleRun:
         """Say how much of a rule was checked here. With no record of it, nothing was."""
@@ -252,10 +253,14 @@ class Host:
         """Whether cgroups or thread masks were read, and not only what kubelet assigned."""
         return "cgroups" in self.witnesses or "masks" in self.witnesses
 
-    @property
-    def pod_uids(self) -> set[str]:
-        """The UIDs that only this host can have. A static pod's is a hash, which two hosts may share."""
-        return {each.pod_uid for each in self.containers if each.pod_uid and each.workload_kind != "StaticPod"}
+    @cached_property
+    def reading(self) -> identity.Reading:
+        """What was recorded that can tell this host from others."""
+        # A static pod's UID is a hash of its manifest, which two hosts may share.
+        uids = (each.pod_uid for each in self.containers if each.workload_kind != "StaticPod")
+        pods = identity.pod_keys(uids, (each.id for each in self.containers))
+        address = None if self.source in (identity.LOCAL_TARGET, identity.STANDARD_INPUT) else self.source
+        return identity.Reading(self.name, self.system, pods, address, self.via, self.was_read)
 
     @property
     def unnamed(self) -> list[ContainerResult]:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from cpuaudit.errors import ParseError
+from cpuaudit.model import identity
 from cpuaudit.model.containers import ISOLATED_RESOURCE, ContainerSpec, Pod, State
 from cpuaudit.parsers import workload
 from cpuaudit.parsers.kube_objects import CONFIG_HASH, FORCE_EVICT, HELM_LABELS, MANAGED, WORKLOAD_KINDS, Json
@@ -51,6 +53,12 @@ class Cluster:
     quota_millicores: dict[str, int] = field(default_factory=dict)
     helm_names: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by namespace and workload
     problem: str | None = None
+
+    @cached_property
+    def node_readings(self) -> tuple[identity.Reading, ...]:
+        """What can tell each node from its namesakes in other clusters."""
+        uids = {name: [pod.uid for pod in self.pods_by_node.get(name, ())] for name in self.nodes}
+        return tuple(identity.Reading(name, pods=identity.pod_keys(each, ())) for name, each in uids.items())
 
 
 def parse(objects: Iterable[Json], problem: str | None = None) -> Cluster:

@@ -125,7 +125,11 @@ class Auditor:
         return judge(capture, self.policy, self._cluster_of(capture))
 
     def _cluster_of(self, capture: Capture) -> Cluster | None:
-        return (self.cluster or listings.in_capture(capture)) if self.uses_api else None
+        if not self.uses_api:
+            return None
+        if capture.is_live and capture.of(Kind.API):  # its own kubectl was asked, since no other API knows it
+            return listings.in_capture(capture)
+        return self.cluster or listings.in_capture(capture)
 
 
 def _failed(capture: Capture, cause: str) -> Host:

@@ -179,10 +179,16 @@ class Scanner(ExitStack):
 
     def _live_jobs(self, auditor: Auditor, cluster: Cluster | None) -> Iterator[Job]:
         def source(target: str, transport: Transport, system: str | None, address: str | None = None) -> LiveSource:
-            asks_own_kubectl = cluster is None and not self.request.no_api
-            timeout = self.request.timeout
             return LiveSource(
-                target, transport, self._root, timeout, self.interrupted, asks_own_kubectl, system, address
+                target,
+                transport,
+                self._root,
+                self.request.timeout,
+                self.interrupted,
+                asks_own_kubectl=not self.request.no_api and cluster is None,
+                system=system,
+                address=address,
+                asks_a_subclouds_kubectl=not self.request.no_api,
             )
 
         system = self._system

@@ -14,7 +14,7 @@ from tests.support.hosts import healthy
 def host(label, *pods, source=None, status="audited", kind="Deployment"):
     """A host from its `system/name`, with the UIDs of its pods."""
     system, _, name = label.rpartition("/")
-    containers = [SimpleNamespace(pod_uid=uid, workload_kind=kind) for uid in pods]
+    containers = [SimpleNamespace(pod_uid=uid, id=None, workload_kind=kind) for uid in pods]
     return Host(name or None, system or None, source or label, status, containers=containers)
 
 

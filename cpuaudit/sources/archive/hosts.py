@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cpuaudit.errors import AuditError, UsageError
-from cpuaudit.model import identity
+from cpuaudit.model import file_names, identity
 from cpuaudit.model.facts import Item
 from cpuaudit.model.method import Method
 from cpuaudit.sources import paste
@@ -42,7 +42,7 @@ class Location(NamedTuple):
     def bundle(self) -> tuple[str, ...]:
         """A key by which to group the hosts that one run of `collect` put side by side."""
         names = self.names[:-1] if len(self.names) - 1 in self.wrappers else self.names
-        return names[:-1] if names and identity.collected(names[-1]) else self.names
+        return names[:-1] if names and file_names.collected(names[-1]) else self.names
 
 
 class HostReader(NamedTuple):
@@ -78,7 +78,7 @@ def _readers_below(tree: Tree, place: Location) -> Iterator[HostReader]:
     archives = sorted((*tree.archives, *tree.opened))
     if tree.is_archive and len(tree.folders) == 1 and not archives:
         place = place._replace(wrappers=place.wrappers | {len(place.names)})
-    packed = {identity.unpacked_name(name): name for name in archives}
+    packed = {file_names.unpacked_name(name): name for name in archives}
     unpacked = {name for name in packed if name in tree.folders and tree.folders[name].may_hold_a_host}
     for name, folder in sorted(tree.folders.items()):
         if name in unpacked:
@@ -87,7 +87,7 @@ def _readers_below(tree: Tree, place: Location) -> Iterator[HostReader]:
         elif name not in packed:
             yield from readers(folder, place.child(name))
     for name in archives:
-        if identity.unpacked_name(name) in unpacked:
+        if file_names.unpacked_name(name) in unpacked:
             continue
         if name in tree.opened:
             yield from readers(tree.opened[name], place.child(name))
@@ -145,8 +145,8 @@ def _unread(place: Location, reason: str) -> HostReader:
 
     def read() -> list[HostEvidence]:
         capture = Capture(place.target, Method.FOLDER, missing=[Missing(None, reason)])
-        if place.names and not identity.collected(place.names[-1]):
-            capture.add(Kind.HOSTNAME, Item(place.path, identity.unpacked_name(place.names[-1])))
+        if place.names and not file_names.collected(place.names[-1]):
+            capture.add(Kind.HOSTNAME, Item(place.path, file_names.unpacked_name(place.names[-1])))
         return [_located(HostEvidence(capture), place)]
 
     return HostReader(place, read)
@@ -156,7 +156,7 @@ def _located(host: HostEvidence, place: Location) -> HostEvidence:
     """Add what the path to a host says: its system, and in a bundle its name and the time."""
     capture = host.capture
     own_name = os.path.basename(os.path.abspath(place.target))
-    collected = next(filter(None, map(identity.collected, reversed((own_name, *place.names)))), None)
+    collected = next(filter(None, map(file_names.collected, reversed((own_name, *place.names)))), None)
     if collected and (capture.method is not Method.PASTE):
         capture.taken_at = collected[1]
         if place.names or not capture.of(Kind.HOSTNAME):
@@ -165,11 +165,11 @@ def _located(host: HostEvidence, place: Location) -> HostEvidence:
     names = [
         name
         for index, name in enumerate((own_name, *place.names), -1)
-        if identity.collected(name) or (index >= 0 and index not in place.wrappers)
+        if file_names.collected(name) or (index >= 0 and index not in place.wrappers)
     ]
-    if names and identity.collected(names[-1]):
-        host_folder = identity.unpacked_name(names[-1])
-        names = [name for name in names if identity.unpacked_name(name) != host_folder]
+    if names and file_names.collected(names[-1]):
+        host_folder = file_names.unpacked_name(names[-1])
+        names = [name for name in names if file_names.unpacked_name(name) != host_folder]
     capture.source = place.target
     capture.system = identity.system_in_path(names, capture.hostname)
     capture.notes += place.notes

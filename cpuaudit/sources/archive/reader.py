@@ -14,7 +14,7 @@ from functools import partial
 from typing import IO, Any
 
 from cpuaudit.errors import AuditError
-from cpuaudit.model import identity, limits
+from cpuaudit.model import file_names, limits
 from cpuaudit.model.method import Method
 from cpuaudit.sources import evidence, sampling
 from cpuaudit.sources.archive import saved, streams
@@ -192,7 +192,7 @@ class ArchiveReader:
         if system_folder := _SYSTEM_FOLDER.search(name + "/" if member.is_folder else name):
             root = name[: system_folder.start()]
             folder = self._tree.at(root)
-            if identity.is_named_like_an_archive(name):
+            if file_names.is_named_like_an_archive(name):
                 # Not add_unreadable(): this is reported only if `folder` turns out to be no host's root.
                 folder.unreadable[name.rpartition("/")[2]] = f"{name[1:]} is under a system folder; unpack it first"
             elif member.content and root not in self._hosts and not is_unwanted(name):

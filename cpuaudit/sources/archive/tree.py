@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cpuaudit.errors import AuditError, ParseError
-from cpuaudit.model import identity, limits
+from cpuaudit.model import file_names, limits
 from cpuaudit.model.facts import Item
 from cpuaudit.parsers import gather_ppc
 from cpuaudit.sources import paste
@@ -82,7 +82,7 @@ class Tree:
     def add_unreadable(self, name: str, reason: str, *, is_archive: bool = False) -> None:
         """Record why a file cannot be read. It counts as an archive if its content or its name says so."""
         self.unreadable[name] = reason
-        if is_archive or identity.is_named_like_an_archive(name):
+        if is_archive or file_names.is_named_like_an_archive(name):
             self.unreadable_archives.add(name)
 
     def add_text(self, name: str, shown_as: str, stream: Any, path: str | None = None) -> None:
@@ -93,7 +93,7 @@ class Tree:
             texts = _read_gathered(name, shown_as, stream) or streams.read_text(shown_as, stream, path)
             self.texts += [text for text in texts if not text.is_empty]
         except (streams.NotText, paste.NoEvidence) as error:
-            if not identity.is_named_like_an_archive(name):
+            if not file_names.is_named_like_an_archive(name):
                 log.info("passed over: %s", error)
             else:
                 self.add_unreadable(
@@ -132,4 +132,4 @@ class Tree:
 
 def is_passed_over(name: str) -> bool:
     """Whether a name is that of something which never holds a host."""
-    return identity.unpacked_name(name) in _NEVER_HOSTS or name.startswith("._")
+    return file_names.unpacked_name(name) in _NEVER_HOSTS or name.startswith("._")

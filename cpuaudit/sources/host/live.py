@@ -38,6 +38,7 @@ class LiveSource:
     asks_own_kubectl: bool  # no API was given for the whole run
     system: str | None = None
     address: str | None = None  # as the user named it, which tells one system's controller-0 from another's
+    asks_a_subclouds_kubectl: bool = False  # if it turns out to be in a subcloud of `system`
 
     @contextmanager
     def open(self) -> Iterator[list[LiveHost]]:
@@ -91,12 +92,13 @@ class LiveHost(HostEvidence):
     def _sample(self) -> Capture:
         now = datetime.now(timezone.utc).isoformat(timespec="seconds")
         capture = sampling.sample(self._reader, replace(self._blank, taken_at=now), (*evidence.SAMPLE, evidence.LOGS))
-        if self._source.address and not capture.system:
-            capture.system = identity.system_in_address(self._source.address, capture.hostname)
+        if self._source.address:
+            capture.system = identity.system_at(self._source.address, capture.hostname, self._source.system)
         has_log = any(log.text or log.path.endswith(("daemon.log", "kubelet.log")) for log in capture.of(Kind.LOG))
         if not has_log and capture.method is not Method.DEBUG_POD:  # whose image has no journalctl
             capture.add(Kind.LOG, remote.journal(self._shell, self._source.root))
-        if self._source.asks_own_kubectl:
+        is_a_subcloud = self._source.system not in (None, capture.system)  # which the controller's API does not know
+        if self._source.asks_own_kubectl or (is_a_subcloud and self._source.asks_a_subclouds_kubectl):
             self._ask_kubectl(capture)
         return capture
 
