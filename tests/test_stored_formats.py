@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cpuaudit.rules import RULES_OF_RELEASE_1
+from cpuaudit.render.json_migration import RULES_OF_RELEASE_1
 from cpuaudit.scanning import inventory
 from cpuaudit.sources.archive import saved
 from cpuaudit.sources.evidence import Kind

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from cpuaudit.errors import UsageError
-from cpuaudit.gate import differences
+from cpuaudit.gate import differences, pairing
 from cpuaudit.gate.finding_index import FindingIndex
 from cpuaudit.gate.pairing import Pair, pair_hosts
 from cpuaudit.gate.workloads import Owned, WorkloadIndex
@@ -22,7 +22,7 @@ from cpuaudit.model.report import (
     Report,
     RuleRun,
 )
-from cpuaudit.rules import CHANGE_RULES, MAIN_RULE, RULES_OF_RELEASE_1
+from cpuaudit.rules import CHANGE_RULES, MAIN_RULE
 from cpuaudit.rules.changes import placement_of
 from cpuaudit.rules.describe import failed_host, finding_id
 from cpuaudit.rules.rule import ChangeRule, Placement
@@ -30,8 +30,6 @@ from cpuaudit.rules.verdict import decide
 from cpuaudit.text import listing
 
 InScope = Callable[["str | None", "str | None"], bool]  # by namespace and workload
-# These find more than they did in that release, on a pod or a pool that has not changed.
-_WIDENED_SINCE_RELEASE_1 = ("isolated-cpu-misuse", "platform-off-platform", "shared-pool-on-platform")
 _CHANGE_RULE_NAMES = {rule.name for rule in CHANGE_RULES}
 
 
@@ -69,7 +67,7 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
         after,
         hosts=_without_silent_systems(list(hosts.values()), pairs),
         problems=[*after.problems, *_about_removed(unproved)],
-        notes=[*after.notes, *_about_release(before, after)],
+        notes=[*after.notes, *pairing.doubts(pairs), *_about_release(before, after)],
         fail_on=fail_on,
         comparison=_comparison(baseline, pairs, after),
     )
@@ -101,7 +99,7 @@ def _about_removed(workloads: list[str]) -> Iterator[str]:
 
 
 def _about_release(before: Report | None, after: Report) -> Iterator[str]:
-    if before and before.rules is None and after.rules is not None:
+    if before and not set(before.narrower_rules) <= set(after.narrower_rules):
         yield (
             f"cpuaudit {before.version} saved the baseline, and read less than this release does, so a difference "
             "may be in what was seen; take a new baseline"
@@ -170,8 +168,9 @@ class _Baseline:
         hosts = [replace(old, name=now.name) if now and now.was_read else old for old, now in pairs]
         self.name = ", ".join(dict.fromkeys(host.source for host in report.hosts)) if report else None
         self.taken_at = min(filter(None, (host.taken_at for host in hosts)), default=None)
-        self._rules = (report.rules or RULES_OF_RELEASE_1) if report else None
-        self._lists_members = report is None or report.rules is not None
+        self._rules = report.rules if report else None
+        self._narrower_rules = report.narrower_rules if report else ()
+        self._lists_members = report is None or report.lists_members
         self._findings = FindingIndex(hosts)
         self._hosts = {(host.system, host.name): host for host in hosts}
         self._systems = {host.system for host in hosts}
@@ -185,7 +184,7 @@ class _Baseline:
         if self._rules is not None and finding.rule not in self._rules:
             return False
         old = self._hosts.get((host.system, host.name))
-        if self._lists_members or old is None or finding.rule not in _WIDENED_SINCE_RELEASE_1:
+        if old is None or finding.rule not in self._narrower_rules:
             return True
         if not finding.pod:
             return (old.cpus.platform, old.cpus.shared) != (host.cpus.platform, host.cpus.shared)

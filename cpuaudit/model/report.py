@@ -341,6 +341,8 @@ class Report:
     unused_policy_entries: tuple[str, ...] = ()  # the same, for the policy's other entries
     api_nodes: Optional[dict[str, list[str]]] = None  # the nodes that each system's API listed; "" is no system
     placement_policy: tuple[str, ...] = ()  # the policy's entries that only a new scan can change
+    narrower_rules: tuple[str, ...] = ()  # those of `rules` that found less in that release than they do now
+    lists_members: bool = True  # whether that release recorded a finding's `members`
 
     def decided(self) -> "Report":
         """Return this report with the verdict that follows from its hosts, and from which of their findings fail."""

@@ -4,19 +4,44 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from cpuaudit.model import identity
 from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.report import Finding, Host, Report, RuleRun
-from cpuaudit.rules import HOST_RULES, RULES_OF_RELEASE_1, inputs
+from cpuaudit.rules import HOST_RULES, inputs
 
+RULES_OF_RELEASE_1 = (
+    *("workload-on-platform", "platform-by-label", "platform-off-platform", "shared-pool-on-platform"),
+    *("cpuset-drift", "exclusive-overlap", "not-pinned", "stranded-cpus", "kubelet-will-not-restart"),
+    *("state-checksum", "platform-config-mismatch", "isolated-cpu-misuse", "split-core", "split-numa"),
+    "host-work-on-exclusive",
+)
+# These find more than they did in that release, on a pod or a pool that has not changed.
+_WIDENED_SINCE_RELEASE_1 = ("isolated-cpu-misuse", "platform-off-platform", "shared-pool-on-platform")
 _KNOWN_KINDS = (None, "StaticPod")  # even without the API
 
 
 def migrated(report: Report) -> Report:
+    """Return a result in the present form. What its release could not see is stated in fields of the Report."""
     if report.rules is None:
         unused = tuple(note for note in report.notes if " is unused" in note)
-        report = replace(report, hosts=list(map(_with_later_fields, report.hosts)), unused_waivers=unused)
-    rules = [rule.name for rule in HOST_RULES if rule.name in (report.rules or RULES_OF_RELEASE_1)]
+        report = replace(
+            report,
+            hosts=[_with_later_fields(_with_later_system(host)) for host in report.hosts],
+            unused_waivers=unused,
+            rules=list(RULES_OF_RELEASE_1),
+            narrower_rules=_WIDENED_SINCE_RELEASE_1,
+            lists_members=False,
+        )
+    rules = [rule.name for rule in HOST_RULES if rule.name in (report.rules or ())]
     return replace(report, hosts=[_with_rule_runs(host, rules) for host in report.hosts])
+
+
+def _with_later_system(host: Host) -> Host:
+    """Rename a system that release 1.0 named after its target as that was spelt, with its user and date stamp."""
+    if not host.system or not f"{host.system}/".startswith(f"{host.source}/"):
+        return host
+    parts = identity.system_in_target(host.source), host.system.removeprefix(host.source).lstrip("/")
+    return replace(host, system="/".join(filter(None, parts)) or host.system)
 
 
 def _with_later_fields(host: Host) -> Host:

@@ -37,11 +37,3 @@ CHANGE_RULES = [each for each in RULES.values() if isinstance(each, ChangeRule)]
 
 # The rule that a pass is about: what keeps it from judging a container keeps the host from being `audited`.
 MAIN_RULE = placement.workload_on_platform
-
-# A result of release 1.0 does not list its rules.
-RULES_OF_RELEASE_1 = (
-    *("workload-on-platform", "platform-by-label", "platform-off-platform", "shared-pool-on-platform"),
-    *("cpuset-drift", "exclusive-overlap", "not-pinned", "stranded-cpus", "kubelet-will-not-restart"),
-    *("state-checksum", "platform-config-mismatch", "isolated-cpu-misuse", "split-core", "split-numa"),
-    "host-work-on-exclusive",
-)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import cpuaudit
+from cpuaudit.render.json_migration import migrated
 from tests.gate.test_decisions import BEAT, DNS, DU, WEB, C, outcome
 from tests.support.hosts import Container, Host
 from tests.support.kernel import process
@@ -99,7 +100,7 @@ def as_release_1(report, *, with_findings=True):
         replace(host, findings=[replace(each, members=()) for each in host.findings if with_findings])
         for host in report.hosts
     ]
-    return replace(report, rules=None, hosts=hosts)
+    return migrated(replace(report, rules=None, hosts=hosts))
 
 
 def test_only_a_baseline_of_release_1_is_called_old(judge):

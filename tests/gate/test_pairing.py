@@ -60,10 +60,10 @@ CASES = {
         [host("north/c0"), host("west/c0", "b")],
         [("north/c0", "north/c0"), ("west/c0", "west/c0")],
     ),
-    "one host succeeds only one": (
+    "a pod that two hosts had pairs neither": (
         [host("north/c0", "a"), host("south/c0", "a")],
         [host("west/c0", "a")],
-        [("west/c0", "west/c0"), ("south/c0", None)],
+        [("north/c0", None), ("south/c0", None)],
     ),
     "a system that was split keeps its name": (
         [host("old/c0", "a"), host("old/c1", "b"), host("old/c2")],
