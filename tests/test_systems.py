@@ -225,7 +225,7 @@ def test_the_allowance_excuses_only_silence(cloud, sshd, inventory):
     assert (status("north", "locked"), status("faulty", "down"), status("down")) == (3, 1, 3)
 
 
-def test_the_gate_misses_a_subcloud_that_has_gone_offline(cloud, sshd, tmp_path):
+def test_the_gate_counts_an_offline_subcloud_as_a_scan_does(cloud, sshd, tmp_path):
     central = cloud.add_central("north online\nsouth online\n")
     cloud.add_system("north")
     cloud.add_system("south", misplaced())
@@ -233,8 +233,8 @@ def test_the_gate_misses_a_subcloud_that_has_gone_offline(cloud, sshd, tmp_path)
     install(central, "dcmanager", "echo north online; echo south offline")
     check = ("check", *SUBCLOUDS, *sshd.options, "--baseline", tmp_path / "before.json", "-f", "json")
     result = cpuaudit(*check)
-    assert (result.status, statuses(result)["south/controller-0"]) == (3, "failed")
-    assert cpuaudit(*check, "--allow-unreachable", 1).status == 0
+    assert (result.status, statuses(result)["south/controller-0"]) == (0, "offline")
+    assert {each["change"] for each in result.json["hosts"][-1]["findings"]} == {"unchecked"}
 
 
 def test_capacity_counts_nothing_across_systems(cloud, sshd, inventory):

@@ -285,6 +285,6 @@ def _absent(old: Host, after: Report) -> Host:
     absent = failed_host(old.name, old.source, "in the baseline, but not scanned now", old.system)
     for system in after.hosts:
         if old.system and system.system == old.system and not system.name and not system.was_read:
-            is_silent = system.unreachable or system.status == "offline"
-            return replace(absent, gaps=[f"{absent.gaps[0]}: {system.gaps[0]}"], unreachable=is_silent)
+            status, cause = system.status, f"{absent.gaps[0]}: {system.gaps[0]}"
+            return replace(absent, status=status, gaps=[cause], unreachable=system.unreachable)
     return absent

@@ -77,7 +77,7 @@ class Scope:
         scanned = [
             host
             for host in report.hosts
-            if host.was_read or host.status == "gone" or (host.unreachable and report.allow_unreachable)
+            if host.was_read or host.is_gone_or_offline or (host.unreachable and report.allow_unreachable)
         ]
         names = {name for host in scanned for name in (host.node_name, host.name)}
         running = [

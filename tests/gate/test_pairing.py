@@ -147,14 +147,14 @@ def silent(system="south", status="failed", **settings):
 
 @pytest.mark.parametrize(
     ("row", "exit_code"),
-    [(silent(unreachable=True), 0), (silent(status="offline"), 0), (silent(), 3)],
+    [(silent(unreachable=True), (0, 3)), (silent(status="offline"), (0, 0)), (silent(), (3, 3))],
     ids=["unreachable", "offline", "failed for another reason"],
 )
 def test_the_hosts_of_a_silent_system_stand_for_it(sites, row, exit_code):
     report = sites(row, allow_unreachable=1)
     assert [each.label for each in report.hosts] == ["north/c0", "south/c0"]
     assert report.hosts[1].gaps == ["in the baseline, but not scanned now: no answer"]
-    assert (report.exit_code, sites(row).exit_code) == (exit_code, 3)
+    assert (report.exit_code, sites(row).exit_code) == exit_code
 
 
 @pytest.mark.parametrize(

@@ -106,7 +106,7 @@ def _limits(report: Report) -> Iterator[str]:
     if len(report.hosts) > 1:
         if failed := sum(host.status == "failed" for host in report.hosts):
             yield f"{failed} of {len(report.hosts)} hosts {verb(failed, 'was', 'were')} not seen"
-        if offline := [host.label for host in report.hosts if host.status == "offline"]:
+        if offline := distinct(host.system or host.label for host in report.hosts if host.status == "offline"):
             yield f"{count(len(offline), 'subcloud')} {verb(len(offline), 'is', 'are')} offline: {listing(offline, 3)}"
 
 
