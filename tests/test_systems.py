@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 import cpuaudit as api
+from tests.support.cases import site
 from tests.support.cloud import NO_KEY, Cloud, install
 from tests.support.command import cpuaudit, scan
 from tests.support.hosts import Container, Host, healthy, misplaced
@@ -235,6 +236,20 @@ def test_the_gate_counts_an_offline_subcloud_as_a_scan_does(cloud, sshd, tmp_pat
     result = cpuaudit(*check)
     assert (result.status, statuses(result)["south/controller-0"]) == (0, "offline")
     assert {each["change"] for each in result.json["hosts"][-1]["findings"]} == {"unchecked"}
+
+
+def test_a_retry_by_via_replaces_the_attempt_of_subclouds(cloud, sshd, tmp_path):
+    cloud.add_central("north online\nsouth online\n")
+    cloud.add_system("north")
+    root = cloud.add_system("south", site("south"))
+    hostname = (root / "etc/hostname").read_text()
+    install(root, "kubectl", "exit 1")
+    install(root, "system", "echo '| 1 | -x | controller |'")
+    assert scan(*SUBCLOUDS, *sshd.options, "-o", tmp_path / "night.json").status == 3
+    retry = scan("--via", "central", "south", *sshd.options, "-o", tmp_path / "retry.json")
+    assert statuses(retry) == {f"south/{hostname.strip()}": "audited"}
+    merged = cpuaudit("report", tmp_path / "night.json", tmp_path / "retry.json", "-f", "json")
+    assert (merged.status, sorted(statuses(merged))) == (0, ["north/controller-0", "south/controller-0"])
 
 
 def test_capacity_counts_nothing_across_systems(cloud, sshd, inventory):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -35,7 +36,5 @@ def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
         for outcome in outcomes
     ]
     distributions = (outcome.distribution for outcome in outcomes)
-    output.figures(
-        capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions))),
-        interrupted=scanner.interrupted.is_set(),
-    )
+    figures = capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions)))
+    output.figures(replace(figures, notes=[*figures.notes, *scanner.notes]), interrupted=scanner.interrupted.is_set())

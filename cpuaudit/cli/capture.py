@@ -23,7 +23,7 @@ def command(path: str, **given: Any) -> None:
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.model.method import Method
     from cpuaudit.render.view.headline import cause_of
-    from cpuaudit.scanning.scanner import Scanner, told_apart
+    from cpuaudit.scanning.scanner import Scanner
     from cpuaudit.sources.archive import saved
     from cpuaudit.sources.capture import Capture, Missing
     from cpuaudit.text import count
@@ -35,6 +35,8 @@ def command(path: str, **given: Any) -> None:
         outcomes = scanner.audit(scanner.fetch_cluster(), everything=True)
     if scanner.interrupted.is_set():
         raise KeyboardInterrupt
+    for note in scanner.notes:
+        progress.say(note)
     for host in (each.host for each in outcomes if each.host.is_gone_or_offline):
         progress.say(f"{host.label} is {host.status}, and is not in the capture")
     outcomes = [outcome for outcome in outcomes if not outcome.host.is_gone_or_offline]
@@ -44,9 +46,9 @@ def command(path: str, **given: Any) -> None:
             replace(
                 outcome.capture
                 or Capture(outcome.host.source, Method.SSH, missing=[Missing(None, cause_of(outcome.host))]),
-                system=host.system,
+                system=outcome.host.system,
             )
-            for outcome, host in zip(outcomes, told_apart([each.host for each in outcomes]))
+            for outcome in outcomes
         ]
         write_whole(path, saved.dump(captures))
         progress.say(f"saved the evidence of {count(len(captures), 'host')} in {path}")

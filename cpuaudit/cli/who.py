@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -40,7 +41,7 @@ def command(
     output = Output(format_name, paths, request.input_files, options.FIGURE_FORMATS)
     with Scanner(request, TerminalProgress()) as scanner:
         outcomes = scanner.audit(scanner.fetch_cluster(), inspect=question.ask)
-        hosts = scanner.conclude(outcomes).hosts
     if scanner.interrupted.is_set():
         raise KeyboardInterrupt
-    output.figures(who.figures(question, [(host, outcome.inspection) for host, outcome in zip(hosts, outcomes)]))
+    figures = who.figures(question, [(outcome.host, outcome.inspection) for outcome in outcomes])
+    output.figures(replace(figures, notes=[*figures.notes, *scanner.notes]))

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from cpuaudit.errors import UsageError
 from cpuaudit.model import identity
+from cpuaudit.model.identity import Sameness
+from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Comparison, Host, Report
-from cpuaudit.rules import policy_entries
+from cpuaudit.rules import policy_entries, waivers
 from cpuaudit.rules.verdict import decide
+from cpuaudit.scanning.readings import Sourced, reconcile
 from cpuaudit.text import listing
+
+_STRICTEST_FIRST = ["warning", "error", "never"]
 
 
 def merge(results: dict[str, Report], policy: Policy | None = None) -> Report:
@@ -26,43 +30,27 @@ def merge(results: dict[str, Report], policy: Policy | None = None) -> Report:
 def _joined(results: dict[str, Report]) -> Report:
     reports = list(results.values())
     _refuse_if_unlike(reports)
-    by_label: dict[str, list[Host]] = {}
-    for host in _told_apart(results):
-        by_label.setdefault(host.label, []).append(host)
-    unused_waivers = _in_all([each.unused_waivers for each in reports])
-    unused_entries = _in_all([each.unused_policy_entries for each in reports])
-    notes = [note for each in reports for note in _notes_that_hold(each, {*unused_waivers, *unused_entries})]
-    if repeated := [label for label, copies in by_label.items() if len(copies) > 1]:
-        notes.append(
-            f"several results have {listing(repeated, 3)}; the newest that read it counts, or without times, the worst"
-        )
+    left, retried = _without_retried(results)
+    hosts, notes = reconcile(list(_without_repeated_attempts(left)))
+    if retried:
+        notes.append(f"a retry read {listing(retried, 3)}, so the attempt that could not is left out")
+    unused_waivers, unused_entries = _unused_waivers(reports), _unused_entries(reports)
     return replace(
         reports[0],
-        hosts=list(map(_counted, by_label.values())),
+        hosts=list(hosts.values()),
+        fail_on=min((each.fail_on for each in reports), key=_STRICTEST_FIRST.index),
+        allow_unreachable=_allowance(results, left),
+        problems=list(_in_any(each.problems for each in reports)),
+        notes=[*unused_waivers, *unused_entries, *_in_any((*map(_other_notes, reports), notes))],
         unused_waivers=unused_waivers,
         unused_policy_entries=unused_entries,
-        fail_on=min((each.fail_on for each in reports), key=["warning", "error", "never"].index),
-        problems=list(dict.fromkeys(problem for each in reports for problem in each.problems)),
-        notes=list(dict.fromkeys(notes)),
+        placement_policy=_in_any(each.placement_policy for each in reports),
         comparison=_joined_comparisons([each.comparison for each in reports if each.comparison]),
-        rules=list(_in_all([each.rules or () for each in reports])) or None,
-        allow_unreachable=sum(each.allow_unreachable for each in reports),
-        api_nodes=_api_nodes(reports),
+        rules=[rule for rule in reports[0].rules or () if all(rule in (each.rules or ()) for each in reports)],
+        narrower_rules=_in_any(each.narrower_rules for each in reports),
+        lists_members=all(each.lists_members for each in reports),
+        api_nodes={name: nodes for each in reports for name, nodes in (each.api_nodes or {}).items() if name} or None,
     )
-
-
-def _in_all(lists: list[Sequence[str]]) -> tuple[str, ...]:
-    return tuple(text for text in lists[0] if all(text in each for each in lists))
-
-
-def _notes_that_hold(report: Report, still_unused: set[str]) -> list[str]:
-    """Return a part's notes, less those on a waiver or a policy entry that another part has used."""
-    used_elsewhere = {*report.unused_waivers, *report.unused_policy_entries} - still_unused
-    return [note for note in report.notes if note not in used_elsewhere]
-
-
-def _api_nodes(reports: list[Report]) -> dict[str, list[str]] | None:
-    return {system: nodes for each in reports for system, nodes in (each.api_nodes or {}).items() if system} or None
 
 
 def _refuse_if_unlike(reports: list[Report]) -> None:
@@ -72,42 +60,91 @@ def _refuse_if_unlike(reports: list[Report]) -> None:
         raise UsageError("some of these results are from `check` and some from `scan`; merge only one kind")
 
 
-def _counted(copies: list[Host]) -> Host:
-    """Choose among several results for one host: the latest that was read, or else the worst."""
-    read = [host for host in copies if host.was_read] or copies
-    has_times = all(host.taken_at for host in read)
-
-    def weight(host: Host) -> tuple[str, int, bool, int]:
-        time = (host.taken_at or "") if has_times else ""
-        return time, sum(each.fails for each in host.findings), host.status == "partial", len(host.findings)
-
-    return max(read, key=weight)
+def _allowance(results: dict[str, Report], hosts: dict[str, list[Host]]) -> int:
+    """Return how many hosts may be unreachable. One part's allowance excuses its own hosts, and no other's."""
+    if any(sum(host.unreachable for host in hosts[path]) > each.allow_unreachable for path, each in results.items()):
+        return 0
+    return sum(each.allow_unreachable for each in results.values())
 
 
-def _told_apart(results: dict[str, Report]) -> Iterator[Host]:
-    """Yield every host. If different hosts have one name, take each one's system from the name of its file."""
-    first_of: dict[str, tuple[str, Host]] = {}
-    colliding = set()
+def _is_same(host: Host, other: Host) -> bool:
+    return identity.compare(host.reading, other.reading) is Sameness.SAME
+
+
+def _without_retried(results: dict[str, Report]) -> tuple[dict[str, list[Host]], list[str]]:
+    """Return each result's hosts without the attempts that another result made good, and the labels of those."""
+    left: dict[str, list[Host]] = {path: [] for path in results}
+    retried = []
     for path, report in results.items():
         for host in report.hosts:
-            other_path, other = first_of.setdefault(host.label, (path, host))
-            if not _are_one(host, other):
-                colliding |= {path, other_path}
-    short = {path: identity.system_in_target(os.path.basename(path)) for path in colliding}
-    is_enough = len(set(short.values())) == len(short) and all(short.values())
-    for path, report in results.items():
-        system = short.get(path) if is_enough else path.removesuffix(".json")
-        for host in report.hosts:
-            yield replace(host, system="/".join(filter(None, (system, host.system)))) if path in colliding else host
+            if not host.was_read and _was_retried(host, report, results.values()):
+                retried.append(host.label)
+            else:
+                left[path].append(host)
+    return left, retried
 
 
-def _are_one(host: Host, other: Host) -> bool:
-    """Whether two hosts of one label are the same machine."""
-    has_one_address = host.source == other.source and "local" not in (host.method, other.method)
-    is_named_in_full = bool(host.system)
-    if host is other or is_named_in_full or host.reading.pods & other.reading.pods:
+def _was_retried(attempt: Host, own: Report, reports: Iterable[Report]) -> bool:
+    """Return whether another run read all that an attempt could not, and did so no earlier."""
+    for other in reports:
+        found = [host for host in other.hosts if other is not own and _is_same(attempt, host)]
+        if not found or not all(host.was_read for host in found) or _are_of_different_places(own, other):
+            continue
+        if all(_is_a_retry(host, attempt) for host in found) and (attempt.name or _are_all_its_hosts(found, other)):
+            return True
+    return False
+
+
+def _is_a_retry(host: Host, attempt: Host) -> bool:
+    """Return whether a host was read live after an attempt, or from the same files. Other files may be of any age."""
+    if host.method in LIVE_METHODS:
+        return not identity.is_newer(attempt.taken_at, host.taken_at)
+    return host.source == attempt.source
+
+
+def _are_of_different_places(report: Report, other: Report) -> bool:
+    """Return whether two runs read namesakes that may be different hosts, as runs in two regions do."""
+    read = {host.label: host for host in report.hosts if host.was_read}
+    return any(host.was_read and host.label in read and not _is_same(host, read[host.label]) for host in other.hosts)
+
+
+def _are_all_its_hosts(hosts: list[Host], report: Report) -> bool:
+    """Return whether some hosts are a whole system, as far as their run could see."""
+    if hosts[0].method not in LIVE_METHODS:
         return True
-    return has_one_address and not (host.was_read and other.was_read)
+    if nodes := (report.api_nodes or {}).get(hosts[0].system or ""):
+        return {name for host in hosts for name in (host.name, host.node_name)}.issuperset(nodes)
+    return len(hosts) > 1 or hosts[0].release.get("system_mode", "simplex") == "simplex"
+
+
+def _without_repeated_attempts(hosts_by_path: dict[str, list[Host]]) -> Iterator[Sourced]:
+    """Yield every host. One that several runs failed to read in the same way is yielded once."""
+    seen: set[tuple[object, ...]] = set()
+    for path, hosts in hosts_by_path.items():
+        failures = [(host.reading, host.status, host.unreachable) if not host.was_read else () for host in hosts]
+        yield from (Sourced(host, path) for host, failure in zip(hosts, failures) if failure not in seen)
+        seen.update(filter(None, failures))
+
+
+def _unused_waivers(reports: list[Report]) -> tuple[str, ...]:
+    """Return a note on each waiver that no part used. Of two wordings, the one that it may still be needed stays."""
+    notes = sorted(_in_any(each.unused_waivers for each in reports), key=lambda note: "may still be needed" in note)
+    by_purpose = {note.partition("; ")[2]: note for note in notes}
+    return tuple(note for note in by_purpose.values() if not any(waivers.is_used_by(each, note) for each in reports))
+
+
+def _unused_entries(reports: list[Report]) -> tuple[str, ...]:
+    with_entries = [each for each in reports if each.placement_policy or each.unused_policy_entries]
+    notes = _in_any(each.unused_policy_entries for each in reports)
+    return tuple(note for note in notes if all(note in each.unused_policy_entries for each in with_entries))
+
+
+def _other_notes(report: Report) -> list[str]:
+    return [note for note in report.notes if note not in (*report.unused_waivers, *report.unused_policy_entries)]
+
+
+def _in_any(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(text for each in lists for text in each))
 
 
 def _joined_comparisons(comparisons: list[Comparison]) -> Comparison | None:

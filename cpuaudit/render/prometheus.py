@@ -53,8 +53,9 @@ def _gauges(host: Host) -> Iterator[Gauge]:
     if host.is_gone_or_offline:
         return
     yield from metrics.gauges(host)
-    with suppress(ValueError):
-        yield Gauge("scan_timestamp_seconds", (), int(datetime.fromisoformat(host.taken_at or "").timestamp()))
+    if host.was_read:
+        with suppress(ValueError):
+            yield Gauge("scan_timestamp_seconds", (), int(datetime.fromisoformat(host.taken_at or "").timestamp()))
 
 
 def _of_host(host: str, system: str | None, samples: Iterable[Gauge]) -> Iterator[Gauge]:

@@ -149,6 +149,8 @@ class _Table:
             whose = "Evidence" if len(cause.groups) == len(cause.groups[0].members) == 1 else "Evidence of the first"
             where = f" on {cause.groups[0].hosts[0]}" if self._is_fleet else ""
             page.say(f"{whose}: {first.evidence[0].place}{where}", 2)
+        if days := sorted({host.taken_at[:10] for group in cause.groups for host, _ in group.members if host.taken_at}):
+            page.say(f"Seen on {listing(days)}", 2)
         page.say(f"Remedy: {cause.remedy}", 2)
 
     def _in_brief(self, section: Section) -> str:

@@ -6,19 +6,19 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime, timezone
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from cpuaudit.errors import AuditError, UsageError
-from cpuaudit.model import identity
 from cpuaudit.model.identity import LOCAL_TARGET
-from cpuaudit.model.report import Host, Report
+from cpuaudit.model.method import LIVE_METHODS
+from cpuaudit.model.report import Report
 from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.parsers.kube import parse as parse_cluster
-from cpuaudit.rules.describe import finding_id
 from cpuaudit.rules.verdict import conclude
-from cpuaudit.scanning import targets
+from cpuaudit.scanning import readings, targets
 from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Auditor, Job, Outcome
 from cpuaudit.scanning.request import Request
@@ -52,6 +52,7 @@ class Scanner(ExitStack):
             request = replace(request, cluster=True)
         self.request, self.progress = request, progress or Progress()
         self.interrupted = threading.Event()
+        self.notes: list[str] = []  # of the last audit, on the files and readings that it did not use
         self._own_targets = bool(self._targets.addresses or self._targets.paths or request.demo or request.cluster)
         named = self._own_targets or request.subclouds or request.inventory
         self._local = request.local or (request.root is not None and not named)
@@ -133,18 +134,15 @@ class Scanner(ExitStack):
         return self.conclude(self.audit(self.fetch_cluster()))
 
     def conclude(self, outcomes: list[Outcome]) -> Report:
-        problems = ["the scan was interrupted"] if self.interrupted.is_set() else []
-        request = self.request
-        hosts = told_apart([outcome.host for outcome in outcomes])
-        allowed = request.allow_unreachable.of(len(hosts)) if request.allow_unreachable else 0
-        api_nodes = {host.system or "": list(each.api_nodes) for host, each in zip(hosts, outcomes) if each.api_nodes}
+        request, hosts = self.request, [outcome.host for outcome in outcomes]
         return conclude(
             hosts,
             request.policy,
             request.fail_on,
-            problems=problems,
-            allow_unreachable=allowed,
-            api_nodes=api_nodes or None,
+            problems=["the scan was interrupted"] if self.interrupted.is_set() else [],
+            notes=self.notes,
+            allow_unreachable=request.allow_unreachable.of(len(hosts)) if request.allow_unreachable else 0,
+            api_nodes={each.host.system or "": list(each.api_nodes) for each in outcomes if each.api_nodes} or None,
         )
 
     def audit(
@@ -156,11 +154,12 @@ class Scanner(ExitStack):
         resources: tuple[str, ...] = listers.RESOURCES,
         inspect: Callable[[HostEvidence, Node], Any] | None = None,
     ) -> list[Outcome]:
-        """Read and judge every target.
+        """Read and judge every target. Of several readings of one host, return the one that counts.
 
         `everything` keeps all the evidence, for `capture`; `keep_api` keeps each host's or system's own API data.
         """
         auditor = Auditor(self.request.policy, cluster, not self.request.no_api, everything, keep_api, inspect)
+        started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         with ExitStack() as cleanup:
             sources = list(files.file_sources(self._targets.paths, cleanup))
             if self.request.demo:
@@ -171,11 +170,19 @@ class Scanner(ExitStack):
                 tasks.append(SystemTask(system, self.request, self._ssh, auditor, resources, self.interrupted))
             outcomes = run_tasks(tasks, self.request.jobs, self.progress, self.interrupted)
         nodes = tuple(cluster.nodes) if cluster and not cluster.problem else ()
+        outcomes = [self._with_context(each, nodes, started) for each in outcomes]
+        hosts, about_readings = readings.reconcile(list(map(_sourced, outcomes)))
+        self.notes = about_readings
+        return [replace(outcomes[index], host=host) for index, host in hosts.items()]
+
+    def _with_context(self, outcome: Outcome, nodes: tuple[str, ...], started: str) -> Outcome:
+        """Add what only the run knows of a host: the API's nodes, and for a live one when and how it was tried."""
+        host = outcome.host
+        if host.source not in self._targets.paths:
+            host = replace(host, via=self._system, taken_at=host.taken_at or started)
         # The run's API lists a host's neighbours only if it knew that host's pods.
-        return [
-            replace(each, api_nodes=each.api_nodes or nodes) if "api" in each.host.witnesses else each
-            for each in outcomes
-        ]
+        is_in_that_api = "api" in host.witnesses and not outcome.api_nodes
+        return replace(outcome, host=host, api_nodes=nodes if is_in_that_api else outcome.api_nodes)
 
     def _live_jobs(self, auditor: Auditor, cluster: Cluster | None) -> Iterator[Job]:
         def source(target: str, transport: Transport, system: str | None, address: str | None = None) -> LiveSource:
@@ -256,6 +263,11 @@ class Scanner(ExitStack):
         return Address.parse(self.request.ssh.via).host if self.request.ssh.via else None
 
 
+def _sourced(outcome: Outcome) -> readings.Sourced:
+    host = outcome.host
+    return readings.Sourced(host, host.source, is_current=host.method in LIVE_METHODS)
+
+
 def scan(request: Request) -> Report:
     """Scan once. Unlike a Scanner, this gives no partial result after Ctrl-C."""
     with Scanner(request) as scanner:
@@ -263,27 +275,3 @@ def scan(request: Request) -> Report:
     if scanner.interrupted.is_set():
         raise KeyboardInterrupt
     return report
-
-
-def told_apart(hosts: list[Host]) -> list[Host]:
-    """Tell apart hosts of one name from different targets, by naming each one's system after its target."""
-    targets: dict[str, set[str]] = {}
-    for host in hosts:
-        targets.setdefault(host.label, set()).add(host.source)
-    colliding = {target for each in targets.values() if len(each) > 1 for target in each}
-    for name_of in (identity.system_in_target, str):  # as spelt only where nothing else differs
-        names = {target: name_of(target) for target in colliding}
-        if len(set(names.values())) == len(names):
-            return [
-                _in_system(host, names[host.source]) if host.source in names and host.name else host for host in hosts
-            ]
-    return hosts
-
-
-def _in_system(host: Host, system: str | None) -> Host:
-    system = "/".join(dict.fromkeys(filter(None, (system, host.system)))) or None
-    findings = [
-        each if each.pod else replace(each, id=finding_id(each.rule, system, host.name, each.container))
-        for each in host.findings
-    ]
-    return replace(host, system=system, findings=findings)
