@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,10 +19,6 @@ if TYPE_CHECKING:
 
 INCOMPLETE = 3
 INTERRUPTED = 130
-_OUR_OPENING = re.compile(
-    rb'\s*(\{\s*"schema"|<!doctype html>|<\?xml.*\s*<testsuites name="cpuaudit"|# HELP cpuaudit_|system,host,|table,'
-    rb"|Brief Description\n|PASS: |FAIL: |INCOMPLETE: )"
-)
 
 
 def complain(message: str) -> None:
@@ -80,8 +75,10 @@ def refuse_to_overwrite(paths: Collection[str], inputs: Iterable[str | None]) ->
 
 def _is_ours(path: str) -> bool:
     """Whether a file is a report that an earlier run wrote, which is no evidence."""
+    from cpuaudit.sources import own_reports
+
     with suppress(OSError), open(path, "rb") as file:
-        return bool(_OUR_OPENING.match(file.read(400)))
+        return own_reports.is_report(file.read(own_reports.OPENING_BYTES))
     return False
 
 

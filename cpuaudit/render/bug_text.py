@@ -10,6 +10,7 @@ from cpuaudit.render.view import findings, headline
 from cpuaudit.render.view import hosts as host_view
 from cpuaudit.render.view.findings import Group, Section, distinct
 from cpuaudit.rules import MAIN_RULE
+from cpuaudit.sources.own_reports import QUOTATIONS_HEADING
 from cpuaudit.text import count, printable
 
 _MOST_LINES = 40
@@ -134,5 +135,5 @@ def _logs(sections: list[Section], hosts: list[Host]) -> Iterator[_Block]:
         for quote in finding.evidence[:2]
     )
     if quotes:
-        yield "Some of the evidence:"
+        yield QUOTATIONS_HEADING
         yield _List(quotes, is_quotation=True)

@@ -17,9 +17,9 @@ from cpuaudit.model.report import SCHEMA, Host, Report
 from cpuaudit.render.json_migration import migrated
 from cpuaudit.rules import RULES
 from cpuaudit.rules.verdict import decide
+from cpuaudit.sources import own_reports
 from cpuaudit.text import decode
 
-_OPENING = re.compile(r'\s*\{\s*"(schema|verdict|hosts|comparison|fail_on)"')
 _encode = json.JSONEncoder(default=codec.plain, check_circular=False).encode
 
 
@@ -49,11 +49,11 @@ def _host_field(name: str, value: Any) -> str:
 
 
 def is_result(path: str) -> bool:
-    """Whether a path is a file that starts like a saved result."""
+    """Whether a path is a saved result."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                return bool(_OPENING.match(decode(file.read(400))))
+                return own_reports.is_result(file.read(own_reports.OPENING_BYTES))
     return False
 
 
