@@ -15,7 +15,7 @@ PLUGIN_MAY_IMPORT = {
     *("collectd", "fm_api", "yaml"),
     *("__future__", "collections", "contextlib", "dataclasses", "datetime", "difflib", "enum", "errno", "fnmatch"),
     *("fractions", "functools", "gc", "gzip", "hashlib", "io", "itertools", "json", "logging", "math", "operator"),
-    *("os", "pathlib", "re", "stat", "subprocess", "sys", "tempfile", "time", "typing", "zlib"),
+    *("os", "pathlib", "re", "shlex", "stat", "subprocess", "sys", "tempfile", "time", "typing", "zlib"),
 }
 
 

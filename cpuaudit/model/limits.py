@@ -11,7 +11,9 @@ HOST_BYTES = 128 * MIB  # all that one host sends over SSH, or that is kept of i
 MEMBER_BYTES = 16 * GIB
 ARCHIVE_BYTES = 256 * GIB
 ARCHIVE_MEMBERS = 1_000_000
+PADDING_BYTES = 256 * MIB  # the zeros that end tars, which are searched block by block for an appended tar
 ARCHIVE_DEPTH = 4
+FOLDER_DEPTH = 64
 ARCHIVE_HOSTS = 5_000
 CAPTURE_BYTES = 2 * GIB  # one member of a saved capture
 

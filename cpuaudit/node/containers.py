@@ -25,6 +25,7 @@ from cpuaudit.node.process_tree import without_idle_wrappers
 from cpuaudit.parsers import log_record, workload
 from cpuaudit.parsers.kubelet_log import EventKind
 from cpuaudit.parsers.state import Entry
+from cpuaudit.sources.evidence import Kind
 
 _LIVELINESS = {"running": 0, "unknown": 1, "exited": 2}
 
@@ -238,9 +239,19 @@ class _Builder:
             for container in self._running():
                 if not container.runtime and not container.masks:
                     container.moment = Moment.LATER
+        if table.whole:
+            self._settle_unclaimed_entries()
+
+    def _settle_unclaimed_entries(self) -> None:
+        """Say whether the holders of the entries that no row of a whole table claimed have exited."""
+        # The table has all that ran when it was taken. In a paste, an entry that no row claims may be newer than that.
+        capture, known_pods = self._parsed.capture, {each.pod_uid for each in self._running()}
+        is_table_later = not capture.pasted or capture.of(Kind.TABLE_AFTER_STATE)
         for container in self._without_id:
-            if table.whole and container.namespace is None:
-                container.state = "exited"  # the table has all that run, and none of them claimed this entry
+            if not is_table_later and container.pod_uid not in known_pods and not container.spec:
+                container.state = "unknown"
+            elif container.namespace is None:
+                container.state = "exited"
 
     def _has_ended(self, container: _Draft) -> bool:
         """Whether a container of the kube-cpusets table was gone by the time the state file was taken."""

@@ -40,11 +40,11 @@ def next_start(parsed: ParsedEvidence, distribution: Distribution) -> NextStart:
     unit = systemd_unit.Unit(capture.of(Kind.KUBELET_FLAGS))
     unknown = {key: flag for key, flag in flags.items() if kubelet_config.has_unknown_variable(key, flag.value)}
     flags = {key: flag for key, flag in flags.items() if key not in unknown}
-    if capture.pasted:  # a person may have left out any key
+    if not capture.has_settings_files:  # a person may have left out any key
         files, has_all_files = capture.of(Kind.KUBELET_CONFIG), False
     else:
         files, has_all_files = _files_in_order(capture, flags, distribution)
-    settings = {**_merged(files, by_key=not capture.pasted), **flags}
+    settings = {**_merged(files, by_key=capture.has_settings_files), **flags}
 
     gaps = [
         _about_variable(key, flag) for key, flag in unknown.items() if key not in ("hostname-override", "kubeconfig")
@@ -53,7 +53,7 @@ def next_start(parsed: ParsedEvidence, distribution: Distribution) -> NextStart:
     is_lost = "lost" in (parsed.status(Kind.KUBELET_FLAGS).outcome, parsed.status(Kind.KUBELET_CONFIG).outcome)
     lacks_flags = distribution.sets_cpus_by_flags and not any(key in settings for key in CPU_FLAGS)
     is_whole = has_all_files and not (gaps or is_lost or lacks_flags)
-    if not has_all_files and capture.method not in (Method.BUNDLE, Method.PASTE):
+    if not has_all_files and capture.has_settings_files and capture.method is not Method.BUNDLE:
         gaps += _about_missing_file(flags)
     if distribution.sets_cpus_by_flags:
         gaps += _about_command_line(flags, settings)

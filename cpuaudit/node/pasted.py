@@ -1,34 +1,16 @@
-"""What a paste needs beyond a host's own files: a check that its parts agree, and commands that would complete it."""
+"""Checks that the parts of a paste agree."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from cpuaudit.errors import ParseError
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Gap, Item, value_of
 from cpuaudit.node.node import Node
-from cpuaudit.sources.capture import END_MARK
-from cpuaudit.sources.evidence import Kind
+from cpuaudit.sources.evidence import TOP_CGROUP, Kind
 from cpuaudit.text import listing
-
-# They only read, and print no key, token or environment value. Together they are one moment, so none is left out.
-FOLLOW_UP = (
-    "sudo grep -sH '' /etc/hostname /var/lib/kubelet/cpu_manager_state /sys/devices/system/cpu/{online,isolated} "
-    "/etc/kubernetes/openshift-workload-pinning",
-    "sudo grep -shE '^(PLATFORM_CPU_LIST|nodetype|subfunction|sw_version)=' "
-    "/etc/platform/{platform,worker_reserved}.conf",
-    "sudo grep -shoE -e '--(cpu-manager-|reserved-cpus|[a-z]+-reserved)[a-z-]*[= ][^ ]+' "
-    "/var/lib/kubelet/kubeadm-flags.env /etc/{default,sysconfig}/kubelet",
-    "sudo grep -shE -A2 '^ *\"?(cpuManager|reservedSystemCPUs|[a-z]+Reserved)' "
-    "/var/lib/kubelet/config.yaml /etc/kubernetes/kubelet.conf",
-    "sudo find /sys/fs/cgroup/ -path '*kubepods*' -name 'cpuset.*effective*' ! -name '*mems*' ! -name '*exclusive*' "
-    "-exec grep -H . {} +",
-    "for p in $(grep -sl kubepods /proc/[0-9]*/cgroup); do grep -sHE 'cpuset:|^0::|^Name:' $p ${p%/*}/status; "
-    "grep -sH Cpus_allowed_list ${p%/*}/task/*/status | sort -uk2; done",
-    "sudo find /var/log/containers /var/log/pods -maxdepth 2",
-    f"echo {END_MARK}",
-)
 
 
 def contradictions(node: Node) -> Iterator[Gap]:
@@ -54,8 +36,22 @@ def contradictions(node: Node) -> Iterator[Gap]:
                 f"has {container.runtime.value}"
             )
     for item in node.capture.of(Kind.LOOSE_MASK):
-        if doubt := _doubt_about(node, item):
+        if _may_be_the_root_cgroup(node, item):
+            why = "a privileged pod sees the host's root cgroup there, so it says nothing of the pod"
+            yield Gap(f"line {item.line} of {item.path} shows every CPU, but {why}", vital=False)
+        elif doubt := _doubt_about(node, item):
             yield Gap(f"line {item.line} of {item.path} shows {doubt}")
+
+
+def _may_be_the_root_cgroup(node: Node, item: Item) -> bool:
+    """Return whether a list is from the top of the cgroups, and has more than the pool: all that kubelet knows."""
+    listed, source, _ = item.text.split(" ")
+    if source != TOP_CGROUP or node.state is None:
+        return False
+    with suppress(ParseError):
+        cpus = CpuSet.parse(listed)
+        return node.state.pool_and_entries <= cpus and cpus != value_of(node.pool)
+    return False
 
 
 def _doubt_about(node: Node, item: Item) -> str | None:

@@ -14,6 +14,8 @@ from cpuaudit.model.containers import ISOLATED_RESOURCE
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Item
 
+SECRET = ',? *"AllocResp": *"[^"]*"'  # an allocation's response holds environment values
+
 
 class IsolatedDevices(NamedTuple):
     """Whether isolated CPUs are on offer, and who was granted which."""

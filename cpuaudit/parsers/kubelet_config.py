@@ -22,7 +22,7 @@ from cpuaudit.parsers.unit_file import NumberedText
 if TYPE_CHECKING:
     import yaml
 
-_FLAG_OF_KEY = {
+FLAG_OF_KEY = {
     "cpuManagerPolicy": "cpu-manager-policy",
     "cpuManagerPolicyOptions": "cpu-manager-policy-options",
     "cpuManagerReconcilePeriod": "cpu-manager-reconcile-period",
@@ -35,10 +35,10 @@ COPIED_CONFIG = "kubelet-arg-config"  # the name under which `kubelet-arg: confi
 _REPLACES_ARGS = "kubelet-arg: "
 MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
 _VALUE = r"""\\?["']?((?:, (?=(?:cpu|memory|ephemeral-storage|pid)=)|[\w,=./:+${}-])*)"""
-_NAMES = "|".join((*_FLAG_OF_KEY.values(), *_PATH_FLAGS)).replace("-", "[-_]")
+_NAMES = "|".join((*FLAG_OF_KEY.values(), *_PATH_FLAGS)).replace("-", "[-_]")
 _FLAG = re.compile(rf"(?<![\w-])--({_NAMES})(?:=|[ \t\0]+\n?){_VALUE}")
 _FLAG_OR_VARIABLE = re.compile(rf"""{_FLAG.pattern}|(?<![^\s"'])\$\{{?\w+\}}?(?![^\s"'])""")
-_KUBELET_ARG = re.compile(rf"""(?<![^\s"'=\0\[])(?:--)?({"|".join(_FLAG_OF_KEY.values())}|root-dir)={_VALUE}""")
+_KUBELET_ARG = re.compile(rf"""(?<![^\s"'=\0\[])(?:--)?({"|".join(FLAG_OF_KEY.values())}|root-dir)={_VALUE}""")
 # Other components take `config=` too, so it counts only in what is given to `kubelet-arg`: a flag, or a list.
 _GIVEN_TO_KUBELET = re.compile(
     r"""(?m)--kubelet-arg["'=\s\0\\]+[^\s\0]+|"kubelet-arg\+?": ?\[[^\]]*"""
@@ -46,7 +46,7 @@ _GIVEN_TO_KUBELET = re.compile(
 )
 _CONFIG_ARG = re.compile(r"(?m)^[^#\n]*?(?<![\w-])(?:--)?config=(/[\w./+-]+)")
 _PASTED_KEY = re.compile(
-    rf"""(?m)(?:^([ \t]*)|[{{,] *)"?({"|".join(_FLAG_OF_KEY)})"?:"""
+    rf"""(?m)(?:^([ \t]*)|[{{,] *)"?({"|".join(FLAG_OF_KEY)})"?:"""
     r"""[ \t]*(\{[^{}]*\}|"[^"\n]*"|(?:\n\1[ \t]+\S.*)+|.+)"""
 )
 
@@ -101,7 +101,7 @@ def redact_config(text: str) -> str:
         f"{key.start_mark.line + 1}:{_scalar(key)}: "
         + (_as_flag(value) if isinstance(value, yaml.MappingNode) else _scalar(value))
         for key, value in top
-        if _scalar(key) in _FLAG_OF_KEY or (_scalar(key), _scalar(value)) == ("kind", "KubeletConfiguration")
+        if _scalar(key) in FLAG_OF_KEY or (_scalar(key), _scalar(value)) == ("kind", "KubeletConfiguration")
     )
 
 
@@ -120,6 +120,16 @@ def flags_in_prose(text: str) -> str:
     is_kubelets = re.compile(r"""(?i)kubelet|^[\s"'-]*--|^(?:\s*[\w./,=:-]+)? --""").search
     lines = (line if is_kubelets(line) and "FLAG:" not in line else "" for line in text.split("\n"))
     return "\n".join(line for line in redact_flags("\n".join(lines)).split("\n") if _has_usable_value(line))
+
+
+def kubelet_args_in_prose(text: str) -> str:
+    """Keep what pasted text gives to `kubelet-arg`, from a file or a command line of k3s or RKE2."""
+    kept = (
+        word
+        for given in _GIVEN_TO_KUBELET.finditer(re.sub(r"(?m)^[ \t]+(?=kubelet-arg)", "", text))
+        for word in _words(_KUBELET_ARG, given[0], given.string.count("\n", 0, given.start()) + 1)
+    )
+    return _numbered(word for word in kept if _has_usable_value(word[1]))
 
 
 def _has_usable_value(line: str) -> bool:
@@ -142,7 +152,7 @@ def settings(item: Item) -> Iterator[tuple[str, Fact[str]]]:
     for number, line in item.kept_lines():
         key, separator, value = line.partition(": ")
         if separator:
-            yield _FLAG_OF_KEY.get(key, key), Fact(value, Evidence(item.path, number, line))
+            yield FLAG_OF_KEY.get(key, key), Fact(value, Evidence(item.path, number, line))
 
 
 def pairs(text: str) -> dict[str, str]:
@@ -169,7 +179,7 @@ def flags_in(items: list[Item]) -> dict[str, Fact[str]]:
     for item in unit.files:
         if f"0:{_REPLACES_ARGS}" in item.text:
             # RKE2 builds kubelet's command line from these files, so the present one is replaced too.
-            replaced = (*_FLAG_OF_KEY.values(), COPIED_CONFIG)
+            replaced = (*FLAG_OF_KEY.values(), COPIED_CONFIG)
             flags = {key: flag for key, flag in flags.items() if key not in replaced or _is_k3s_own(flag, items)}
         for word in systemd_unit.loose_words(item):
             flags = _overridden(flags, _on_one_command_line([word], unit))

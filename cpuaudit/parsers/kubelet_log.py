@@ -38,6 +38,12 @@ NEEDLES = (
     "] Version: v",
 )
 LONGEST_LINE = 2000
+# For `grep -E` on a host: the records that may be shown to a person. Other lines quote pods' specs and commands.
+SHOWN = (
+    r'\.go:[0-9]+(] |","msg":)"?(\[cpumanager] ([^r]|reserved)|Updated de|Allocated excl|Remove(Container|StaleState)'
+    r'|(Static|None) policy|Reserved CPUs|Starting( CPU|")|Kubelet version|Failed to start (Cont|cAdv)|command failed'
+    r"|[fF]ailed to run|Could not initialize checkpoint|Invalid state|Policy start error)"
+)
 
 
 class EventKind(Enum):

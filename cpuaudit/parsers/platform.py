@@ -16,6 +16,7 @@ KEYS = (
     "PLATFORM_CPU_LIST|nodetype|subfunction|system_type|system_mode|sw_version|distributed_cloud_role"
     "|SW_VERSION|BUILD_ID|BUILD_DATE|virtual_system"
 )
+SHOWN = rf'^\s*(export )?({KEYS})=("[^"]*"|[^ ;#]*)'
 _SETTING = re.compile(rf"""\s*(?:export\s+|platform::params::)?({KEYS})(?:=|: )(?:"([^"]*)"|'([^']*)'|([^#;\s]*))""")
 
 

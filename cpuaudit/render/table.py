@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
+from cpuaudit.model.method import Method
 from cpuaudit.model.report import Host, Report
 from cpuaudit.render import table_containers
 from cpuaudit.render.layout import TextPage
@@ -181,20 +182,22 @@ class _Table:
         wanting = [host for host in self._hosts if host.follow_up]
         if not wanting:
             return
+        has_a_paste = any(host.method == Method.PASTE for host in wanting)
         if self._is_large and not self._show_all:
             self._page.say(
                 f"--all prints the commands that would complete the evidence of {count(len(wanting), 'host')}"
             )
-        elif self._report.verdict == "fail" and not self._show_all:
+        elif not self._show_all and (self._report.verdict == "fail" or not has_a_paste):
             self._page.say("--all prints the commands that would complete this evidence")
         else:
             if not self._show_all:
                 for host in wanting:
                     table_containers.add_assignments(self._page, host)
-            names = listing(host.name or "the host" for host in wanting)
-            self._page.heading(f"To complete this, run these on {names}, and scan their output. They only read.")
-            for command in wanting[0].follow_up:
-                self._page.verbatim(command, 2)
+            for alike in findings.grouped(wanting, lambda host: host.follow_up):
+                names = listing(host.name or "the host" for host in alike)
+                self._page.heading(f"To complete this, run these on {names}, and scan their output. They only read.")
+                for command in alike[0].follow_up:
+                    self._page.verbatim(command, 2)
 
 
 def _told(group: Group) -> str:

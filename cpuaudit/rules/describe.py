@@ -20,12 +20,13 @@ from cpuaudit.model.report import (
     Skipped,
     Status,
 )
-from cpuaudit.node import Node, coverage, pasted, reasons
+from cpuaudit.node import Node, coverage, reasons
 from cpuaudit.parsers import workload
 from cpuaudit.rules import RULE_ORDER, inputs
 from cpuaudit.rules.engine import Judgement
 from cpuaudit.rules.fault import Fault, eviction_advice
 from cpuaudit.rules.rule import HostRule
+from cpuaudit.sources import follow_up
 
 _RELEASE_KEYS = ("sw_version", "build_id", "build_date", "system_type", "system_mode", "nodetype", "subfunction")
 _NO_KUBELET = (
@@ -66,7 +67,7 @@ def describe(judgement: Judgement) -> Host:
         taken_at=capture.taken_at,
         not_applicable_because=not_applicable,
         busy_percent=_busy_percent(node),
-        follow_up=pasted.FOLLOW_UP if status == "partial" and not capture.is_live else (),
+        follow_up=follow_up.commands(capture) if status == "partial" and not capture.is_live else (),
         rule_runs=judgement.runs,
         inputs=tuple(sorted(each.name for each in judgement.inputs)),
         pending_pods=tuple(_member(Container.of(pod, None)) for pod in node.api.pending_pods),

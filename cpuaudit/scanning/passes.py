@@ -10,6 +10,8 @@ from typing import Any
 
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.errors import AuditError, Unreachable, UsageError
+from cpuaudit.model.identity import Reading
+from cpuaudit.model.method import Method
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Host
 from cpuaudit.node import Node
@@ -19,7 +21,7 @@ from cpuaudit.rules.engine import Judgement, judge
 from cpuaudit.sources.api import listings
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.evidence import Kind
-from cpuaudit.sources.source import HostEvidence, Source
+from cpuaudit.sources.source import FilePlace, HostEvidence, Source
 
 log = logging.getLogger(__name__)
 _RECONCILE_MARGIN_SECONDS = 2
@@ -66,6 +68,8 @@ class Outcome:
     api_nodes: tuple[str, ...] = ()  # all the nodes of its system, if they were listed
     inspection: Any = None
     distribution: Distribution | None = None  # kept with the API data
+    place: FilePlace | None = None  # None for a live host
+    listed_nodes: tuple[Reading, ...] = ()  # those in its bundle's own listing
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,13 @@ class Auditor:
         capture, cluster = evidence.capture, self._cluster_of(evidence.capture)
         _log_result(host, capture)
         own_cluster = cluster if self.keeps_api and cluster is not self.cluster else None
+        own_listing = listings.in_capture(capture) if capture.method is Method.BUNDLE else None
+        listed = own_listing.node_readings if own_listing else ()
+        outcome = Outcome(host, None, own_cluster, (), inspection, distribution, evidence.place, listed)
         if not self.takes_everything:
-            return Outcome(host, cluster=own_cluster, inspection=inspection, distribution=distribution)
+            return outcome
         capture.items[Kind.API] = [listings.as_item(cluster, host.node_name)] if cluster else []
-        return Outcome(host, capture, own_cluster)
+        return replace(outcome, capture=capture)
 
     def _judge_in_passes(self, evidence: HostEvidence) -> Judgement:
         judgement = self._judge(evidence.capture)

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model.identity import LOCAL_TARGET
-from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.report import Report
 from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.parsers.kube import parse as parse_cluster
 from cpuaudit.rules.verdict import conclude
-from cpuaudit.scanning import readings, targets
+from cpuaudit.scanning import case, readings, targets
 from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Auditor, Job, Outcome
 from cpuaudit.scanning.request import Request
@@ -168,17 +167,17 @@ class Scanner(ExitStack):
             tasks += (self._pod_jobs if self.request.debug_pods else self._live_jobs)(auditor, cluster)
             for system in self._systems():
                 tasks.append(SystemTask(system, self.request, self._ssh, auditor, resources, self.interrupted))
-            outcomes = run_tasks(tasks, self.request.jobs, self.progress, self.interrupted)
+            outcomes, notes = case.settle(run_tasks(tasks, self.request.jobs, self.progress, self.interrupted))
         nodes = tuple(cluster.nodes) if cluster and not cluster.problem else ()
         outcomes = [self._with_context(each, nodes, started) for each in outcomes]
         hosts, about_readings = readings.reconcile(list(map(_sourced, outcomes)))
-        self.notes = about_readings
+        self.notes = [*about_readings, *notes]
         return [replace(outcomes[index], host=host) for index, host in hosts.items()]
 
     def _with_context(self, outcome: Outcome, nodes: tuple[str, ...], started: str) -> Outcome:
         """Add what only the run knows of a host: the API's nodes, and for a live one when and how it was tried."""
         host = outcome.host
-        if host.source not in self._targets.paths:
+        if outcome.place is None and host.source not in self._targets.paths:
             host = replace(host, via=self._system, taken_at=host.taken_at or started)
         # The run's API lists a host's neighbours only if it knew that host's pods.
         is_in_that_api = "api" in host.witnesses and not outcome.api_nodes
@@ -264,8 +263,8 @@ class Scanner(ExitStack):
 
 
 def _sourced(outcome: Outcome) -> readings.Sourced:
-    host = outcome.host
-    return readings.Sourced(host, host.source, is_current=host.method in LIVE_METHODS)
+    host, place = outcome.host, outcome.place
+    return readings.Sourced(host, host.source, place.within if place else "", is_current=place is None)
 
 
 def scan(request: Request) -> Report:

@@ -11,8 +11,6 @@ from cpuaudit.model.facts import Evidence, Item
 from cpuaudit.model.method import LIVE_METHODS, Method
 from cpuaudit.sources.evidence import Kind, Trait
 
-# The last line that the follow-up commands print. It shows that a paste has all of a host's containers.
-END_MARK = "end of the evidence for cpuaudit"
 ANY_LINE = 0  # in place of a log's last line: whatever was cut from a log could overrule any line before it
 
 
@@ -96,3 +94,8 @@ class Capture:
     def is_excerpt(self) -> bool:
         """Whether a person chose which containers to show, so that the absence of one proves nothing."""
         return self.pasted and not self.of(Kind.WHOLE_PASTE)
+
+    @property
+    def has_settings_files(self) -> bool:
+        """Whether kubelet's settings come file by file, under their own paths, and not as lines a person chose."""
+        return not self.pasted or any(mark.text for mark in self.of(Kind.WHOLE_PASTE))

@@ -9,7 +9,17 @@ from functools import cache
 from typing import NamedTuple
 
 from cpuaudit.distributions import every_distribution, openshift, starlingx
-from cpuaudit.parsers import cgroups, container_table, counters, devices, interrupts, kubelet_config, names, platform
+from cpuaudit.parsers import (
+    cgroups,
+    container_table,
+    counters,
+    devices,
+    interrupts,
+    kubelet_config,
+    names,
+    platform,
+    shown_settings,
+)
 from cpuaudit.sources import cgroup_tree
 from cpuaudit.sources.cgroup_tree import Level
 from cpuaudit.sources.globs import expand_braces, glob_regex
@@ -22,8 +32,8 @@ class Trait(Flag):
     VITAL = auto()  # if it is lost, a container on the platform CPUs could be missed, so the host cannot pass
     VALID_IF_CUT = auto()  # a cut copy still parses, so a last line without a newline is recorded
     FROM_KUBELET = auto()  # in a paste, it makes a host; other kinds only add to one
-    SNAPSHOT = auto()  # it shows the whole host at one moment, so of several in a paste the last counts
-    PASTED_BY_PATH = auto()  # in a paste, it is known by its path in a `cat` or `grep`
+    SNAPSHOT = auto()  # it shows the whole host at one moment, so each of several in a paste is a reading
+    PASTED_BY_PATH = auto()  # in a paste, it is known by its path in a plain `cat`
     ONE_LINE = auto()  # each file has one line, so a second in a paste is a later look at it
     DETAIL = auto()  # no new fault shows in it alone, so the monitor reads it only when it is about to judge
     EVER_CHANGING = auto()  # it differs in nearly every sample, so the monitor does not compare its text
@@ -79,6 +89,7 @@ class Kind(Enum):
 
     # Facts about the other evidence.
     WHOLE_PASTE = "whole-paste", "the line that ends a whole paste", Trait.NONE
+    TABLE_AFTER_STATE = "table-after-state", "the sign that a pasted table is later than the state file", Trait.NONE
     STATE_TIME = "state-time", "the time at which a bundle's state file was taken", Trait.NONE
     UNTERMINATED = "unterminated", "a file whose last line has no newline", Trait.NONE
 
@@ -96,6 +107,9 @@ class Kind(Enum):
 
     def has(self, trait: Trait) -> bool:
         return trait in self._traits
+
+
+TOP_CGROUP = "top"  # in place of the PID of a loose mask that was read at the top of the cgroups
 
 
 class How(Enum):
@@ -118,6 +132,8 @@ class EvidenceSpec(NamedTuple):
     redact: Callable[[str], str] = str.rstrip  # cuts out whatever may be secret
     how: How = How.FILE
     grep: str = ""  # for grep -oE: only what matches leaves the host
+    shown: str = ""  # the same for the commands that complete a paste, if the file can hold a secret
+    hidden: str = ""  # or else what those commands cut out of it
     controller: str = "cpuset"  # the cgroup v1 hierarchy that has the file
     levels: tuple[Level, ...] = (Level.CONTAINER,)  # the cgroups in which it is read
     is_long: bool = False  # a file of the kernel's that one read does not give whole
@@ -181,11 +197,14 @@ CGROUPS = (
     EvidenceSpec(Kind.MEMORY_NODES, "cpuset.mems.effective cpuset.effective_mems cpuset.mems", how=How.CGROUP),
 )
 PROCESSES = EvidenceSpec(Kind.PROCESSES, "/proc/[0-9]*/{cgroup,cpuset,status,cmdline,task/*/status}", how=How.PROCESS)
-DEVICES = EvidenceSpec(Kind.DEVICES, "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", devices.redact)
-CONFIG = EvidenceSpec(Kind.KUBELET_CONFIG, "", kubelet_config.redact_config)
-FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_unit)
-_CPU_TIMES = EvidenceSpec(Kind.CPU_TIMES, "/proc/stat", counters.redact_cpu_times, is_long=True)
+DEVICES = EvidenceSpec(
+    Kind.DEVICES, "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint", devices.redact, hidden=devices.SECRET
+)
+CONFIG = EvidenceSpec(Kind.KUBELET_CONFIG, "", kubelet_config.redact_config, shown=shown_settings.CONFIG)
+FLAGS = EvidenceSpec(Kind.KUBELET_FLAGS, "", kubelet_config.redact_unit, shown=shown_settings.FLAGS)
+_CPU_TIMES = EvidenceSpec(Kind.CPU_TIMES, "/proc/stat", counters.redact_cpu_times, shown="^cpu[0-9].*", is_long=True)
 LOGS = EvidenceSpec(Kind.LOG, every_distribution("logs"), how=How.LOG)
+JOURNAL_UNITS = " ".join(f"-u {unit}" for unit in every_distribution("services").split())  # as journalctl takes them
 ROTATED_LOGS = EvidenceSpec(Kind.ROTATED_LOG, every_distribution("rotated_logs"), how=How.LOG)
 
 # In the order of reading. Names come after the cgroups, so that whatever was seen running has one.
@@ -209,11 +228,11 @@ SAMPLE = (
     ),
     DEVICES,
     EvidenceSpec(Kind.HOSTNAME, "/etc/hostname /proc/sys/kernel/hostname"),
-    EvidenceSpec(Kind.PLATFORM, starlingx.SETTINGS_FILES, platform.redact),
+    EvidenceSpec(Kind.PLATFORM, starlingx.SETTINGS_FILES, platform.redact, shown=platform.SHOWN),
     EvidenceSpec(Kind.PINNING, openshift.PINNING_FILE),
     *_in_order(FLAGS, "units"),
     *_in_order(FLAGS, "flags"),
-    EvidenceSpec(Kind.KUBELET_FLAGS, every_distribution("kubelet_args"), kubelet_config.redact_kubelet_args),
+    FLAGS._replace(patterns=every_distribution("kubelet_args"), redact=kubelet_config.redact_kubelet_args),
     *_in_order(CONFIG, "config"),
     EvidenceSpec(
         Kind.TOPOLOGY,
@@ -221,7 +240,12 @@ SAMPLE = (
         "/sys/devices/system/node/{node[0-9]*/cpulist,has_memory}",
     ),
     EvidenceSpec(Kind.INTERRUPTS, "/proc/irq/[0-9]*/{effective,smp}_affinity_list"),
-    EvidenceSpec(Kind.SERVICE_AFFINITY, "/etc/systemd/system.conf{,.d/*.conf}", platform.redact_service_affinity),
+    EvidenceSpec(
+        Kind.SERVICE_AFFINITY,
+        "/etc/systemd/system.conf{,.d/*.conf}",
+        platform.redact_service_affinity,
+        shown="^CPUAffinity=.*",
+    ),
     EvidenceSpec(Kind.INTERRUPT_NAMES, "/proc/irq/[0-9]*/*", how=How.LISTING),
     _CPU_TIMES,
     EvidenceSpec(Kind.UPTIME, "/proc/uptime"),

@@ -13,13 +13,13 @@ from cpuaudit.model import limits
 from cpuaudit.parsers import kubelet_log, log_record
 
 NumberedLine = tuple[int, bytes]
-_NEEDLES = [needle.encode() for needle in kubelet_log.NEEDLES]
 _CHUNK = 2**18
 
 
-def matching_lines(stream: IO[bytes], first_number: int = 1) -> Iterator[NumberedLine]:
+def matching_lines(stream: IO[bytes], wanted: Iterable[str] = kubelet_log.NEEDLES) -> Iterator[NumberedLine]:
     """The lines that may be the CPU manager's. It searches chunks, since nearly every line is about something else."""
-    number, unfinished, total = first_number, b"", 0
+    needles = [needle.encode() for needle in wanted]
+    number, unfinished, total = 1, b"", 0
     while data := stream.read(_CHUNK):
         total += len(data)
         if total > limits.LOG_BYTES:
@@ -28,18 +28,18 @@ def matching_lines(stream: IO[bytes], first_number: int = 1) -> Iterator[Numbere
         end = chunk.rfind(b"\n") + 1
         unfinished = chunk[end : end + kubelet_log.LONGEST_LINE]
         position = 0
-        for start in sorted(_line_starts(chunk, end)):
+        for start in sorted(_line_starts(chunk, end, needles)):
             number += chunk.count(b"\n", position, start)
             position = start
             yield number, chunk[start : chunk.index(b"\n", start)]
         number += chunk.count(b"\n", position, end)
-    if any(needle in unfinished for needle in _NEEDLES):
+    if any(needle in unfinished for needle in needles):
         yield number, unfinished
 
 
-def _line_starts(chunk: bytes, end: int) -> set[int]:
+def _line_starts(chunk: bytes, end: int, needles: list[bytes]) -> set[int]:
     starts = set()
-    for needle in _NEEDLES:
+    for needle in needles:
         found = chunk.find(needle, 0, end)
         while found >= 0:
             starts.add(chunk.rfind(b"\n", 0, found) + 1)

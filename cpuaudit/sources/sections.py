@@ -102,11 +102,11 @@ def read(path: str, stream: IO[bytes]) -> Iterator[tuple[Kind, Item | Missing]]:
         if text or kind is Kind.PS_SCHED:  # that it ran is evidence too: the masks were meant to be there
             yield kind, Item(path, text, first_line)
             yield Kind.HOSTNAME, Item(path, host)
-        if text and kind is Kind.STATE and (time := _iso_time(date)):
+        if text and kind is Kind.STATE and (time := iso_time(date)):
             yield Kind.STATE_TIME, Item(path, time, first_line - 2)
 
 
-def _iso_time(date: str) -> str | None:
+def iso_time(date: str) -> str | None:
     """What `date` printed, in the form that the log has. Both are in the host's own time zone."""
     words = date.split()
     with suppress(ValueError):

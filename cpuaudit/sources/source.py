@@ -18,8 +18,19 @@ class CounterSamples(NamedTuple):
     own_pid: int | None  # of cpuaudit, if it runs on that host
 
 
+class FilePlace(NamedTuple):
+    """Where among the files of a run a host was found."""
+
+    path: tuple[str, ...]  # the folders and archives that lead to it, from the root of the file system
+    within: str = ""  # its bundle, folder or line in its target, which tells it from a namesake there
+    is_listing: bool = False  # it is only a node that a listing of the API names
+    unused: tuple[tuple[str, str], ...] = ()  # if it is no host, but files without evidence: each with a remark
+
+
 class HostEvidence:
     """One host of a source. This base class is evidence that was read once and has no more to give."""
+
+    place: FilePlace | None = None
 
     def __init__(self, capture: Capture) -> None:
         self.capture = capture

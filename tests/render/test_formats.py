@@ -6,7 +6,6 @@ import jsonschema
 import pytest
 from junitparser import JUnitXml
 
-from cpuaudit.node.pasted import FOLLOW_UP
 from cpuaudit.render import FORMATS
 from cpuaudit.rules import HOST_RULES
 from tests.render import scenes
@@ -57,7 +56,7 @@ def test_the_table_fits_80_columns_and_cuts_no_name(real_node):
     for target in (BUG, real_node("1.34-static") / "root"):
         lines = cpuaudit("scan", target, "--all").stdout.splitlines()
         assert [
-            line for line in lines if len(line) > 80 and " " in line.strip() and line.strip() not in FOLLOW_UP
+            line for line in lines if len(line) > 80 and " " in line.strip() and not line.startswith("  sudo ")
         ] == []
         words = set(re.split(r"[\s,:]+", " ".join(lines)))
         assert {name for c in scan(target).host["containers"] for name in (c["pod"], c["container"]) if name} <= words

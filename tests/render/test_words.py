@@ -133,7 +133,7 @@ def test_a_state_file_alone_shows_its_entries_and_the_commands_that_would_comple
     state = b'{"policyName":"static","defaultCpuSet":"0-3,6-7","entries":{"0b3f1c9e-1":{"app":"4-5"}},"checksum":1}'
     said = cpuaudit("scan", "-", stdin=state)
     assert said.status == 3 and "shared pool: 0-3,6-7" in said.words and "app: 4-5" in said.words
-    assert "sudo find /var/log/containers /var/log/pods -maxdepth 2" in said.stdout
+    assert "ls -d /var/log/containers/*.log" in said.stdout
 
 
 def test_a_name_is_suggested_only_when_it_is_near():

@@ -1,15 +1,14 @@
 """Whatever could hold a host is used or reported, and a damaged part costs only its own host."""
 
 import gzip
-import io
 import json
-import zipfile
 
 import pytest
 
 import cpuaudit as library
 from cpuaudit.model import limits
 from tests.support.bundles import bundle, collected, kube_cpusets, tar
+from tests.support.cases import under, zipped
 from tests.support.command import cpuaudit, essence, problems, scan
 from tests.support.hosts import STATE, healthy, misplaced
 from tests.support.tools import run
@@ -19,18 +18,6 @@ pytestmark = pytest.mark.slow
 GOOD, BAD = healthy("good"), misplaced("bad")
 FOUND = ["error workload-on-platform monitor/mon-filebeat-j8kxj"]
 RESERVED, LOG = "etc/platform/worker_reserved.conf", "var/log/daemon.log"
-
-
-def under(folder, files):
-    return {f"{folder}/{path}": content for path, content in files.items()}
-
-
-def zipped(files):
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for path, content in files.items():
-            archive.writestr(path, content)
-    return packed.getvalue()
 
 
 def pasted(host):
@@ -70,7 +57,6 @@ UNREADABLE = {
     "a cut archive": {"bad.tgz": tar(BAD.contents(), "w:gz")[:40]},
     "a cut zip": {"bad.zip": zipped(BAD.contents())[:2000]},
     "a 7z archive": {"bad.7z": b"7z\xbc\xaf\x27\x1c" + bytes(600)},
-    "a folder with no evidence": {"bad/notes.txt": "to follow\n"},
 }
 
 
@@ -90,10 +76,9 @@ def test_what_cannot_be_read_is_reported(beside_a_good_host, form):
     assert (result.status, statuses(result)) == (3, {"good": "audited", "bad": "failed"})
 
 
-@pytest.mark.parametrize("folder", ["good", "good/home/sysadmin"])
-@pytest.mark.parametrize("form", [form for form in UNREADABLE if form != "a folder with no evidence"])
-def test_an_archive_that_cannot_be_read_is_reported_under_a_hosts_root_too(beside_a_good_host, form, folder):
-    result = beside_a_good_host(under(folder, UNREADABLE[form]))
+@pytest.mark.parametrize("form", UNREADABLE)
+def test_an_archive_that_cannot_be_read_is_reported_beside_a_hosts_own_folders_too(beside_a_good_host, form):
+    result = beside_a_good_host(under("good", UNREADABLE[form]))
     assert (result.status, statuses(result)) == (3, {"good": "audited", "bad": "failed"})
 
 

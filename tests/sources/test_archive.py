@@ -6,7 +6,7 @@ import tarfile
 import pytest
 
 from cpuaudit.model import limits
-from cpuaudit.sources.archive import reader, streams
+from cpuaudit.sources.archive import sorter, streams
 from cpuaudit.sources.archive.members import Budget
 from tests.support.bundles import STAMP, bundle, collected, info, tar
 from tests.support.command import cpuaudit, essence, problems, scan
@@ -130,13 +130,13 @@ def test_limits(monkeypatch):
     nested = b""
     for _ in range(6):
         nested = tar({"inner.tar": nested})
-    assert "nests archives" in scan("-", stdin=nested).stderr
+    assert "limit of 4 nested archives" in scan("-", stdin=nested).stderr
     huge = tarfile.TarInfo("var/log/daemon.log")
     huge.size = 2 * limits.MEMBER_BYTES
-    assert "size limit" in scan("-", stdin=huge.tobuf(tarfile.GNU_FORMAT)).stderr
+    assert "limit of 16 GiB for one member" in scan("-", stdin=huge.tobuf(tarfile.GNU_FORMAT)).stderr
     monkeypatch.setattr(limits, "ARCHIVE_MEMBERS", 5)
     stream = streams.uncompressed(io.BytesIO(tar({str(n): "" for n in range(6)})))
-    assert "5 members" in reader.ArchiveReader("x", Budget("x")).read(stream).damage
+    assert "5 members" in sorter.sort_archive("x", stream, Budget("x")).damage
 
 
 def test_no_link_leads_out_of_a_folder(tmp_path):
@@ -182,10 +182,9 @@ def test_a_host_that_an_unpacked_bundle_has_lost_is_not_forgotten(tmp_path, loss
     assert lost.name in result.stderr
 
 
-@pytest.mark.parametrize("is_unpacked", [False, True])
-def test_an_archive_is_read_unless_its_folder_holds_the_host(tmp_path, is_unpacked):
+def test_an_archive_is_read_although_an_empty_folder_has_its_name(tmp_path):
     folder = tmp_path / f"worker-0.telco_{STAMP}"
-    WORKER.write(folder) if is_unpacked else folder.mkdir()
+    folder.mkdir()
     packed = tar({f"w/{path}": text for path, text in SYSTEM["worker-0"].items()}, "w:gz")
     (tmp_path / f"{folder.name}.tgz").write_bytes(packed)
     assert [problems(host) for host in scan(tmp_path).json["hosts"]] == [FOUND]

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 import zipfile
 
 import pytest
@@ -115,9 +116,9 @@ def test_k0ss_paths(tmp_path):
 @pytest.mark.parametrize("folder", ["dev", "opt", "var"])
 def test_loose_files_in_a_folder_named_like_a_system_folder_do_not_vanish(tmp_path, folder):
     files = {f"prod/{path}": content for path, content in healthy().contents().items()}
-    result = scan_file(tmp_path, zipped({**files, f"{folder}/cpu_manager_state": FILES[STATE]}))
-    assert (result.status, result.hosts[folder]["status"]) == (3, "failed")
-    assert f"{folder} is named like a system folder" in result.stdout
+    loose = {f"{folder}/cpu_manager_state": FILES[STATE], f"{folder}/log": FILES["var/log/daemon.log"]}
+    result = scan_file(tmp_path, zipped({**files, **loose}))
+    assert (result.status, problems(result.hosts["worker-0"])) == (1, FOUND)
 
 
 def test_a_host_in_a_folder_named_like_a_system_folder_passes(tmp_path):
@@ -317,4 +318,56 @@ def test_zips_have_the_limit_on_nesting_too(tmp_path):
     for _ in range(limits.ARCHIVE_DEPTH):
         nested = zipped({"inner.zip": nested})
     result = scan_file(tmp_path, nested)
-    assert result.status == 3 and "nests archives" in result.stderr
+    assert result.status == 3 and "limit of 4 nested archives" in result.stderr
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["tar", "gzip"])
+def test_zeros_after_a_tar_are_read_only_up_to_a_limit(tmp_path, monkeypatch, compress):
+    monkeypatch.setattr(limits, "PADDING_BYTES", limits.MIB)
+    packed = tar({"w0.tgz": tar(healthy("w0").contents(), "w:gz")})
+    (tmp_path / "within").write_bytes(compress(packed + bytes(limits.MIB // 2)))
+    (tmp_path / "beyond").write_bytes(compress(packed + bytes(limits.MIB)))
+    assert api.scan(tmp_path / "within").verdict == "pass"
+    report = api.scan(tmp_path / "beyond")
+    assert report.verdict == "incomplete"
+    assert any("limit of 1 MiB for the zeros" in gap for host in report.hosts for gap in host.gaps)
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress], ids=["tar", "gzip"])
+@pytest.mark.parametrize("form", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT], ids=["gnu", "pax"])
+def test_a_tar_that_turns_to_zeros_in_its_first_header_is_a_gap(tmp_path, form, compress):
+    long_name = tarfile.TarInfo("x" * 150).tobuf(form)[: -tarfile.BLOCKSIZE]
+    (tmp_path / "cut").write_bytes(compress(long_name + bytes(tarfile.RECORDSIZE)))
+    report = api.scan(tmp_path / "cut")
+    assert report.verdict == "incomplete"
+    assert any("damaged or cut short" in gap for host in report.hosts for gap in host.gaps)
+
+
+@pytest.mark.parametrize("pack", [tar, zipped])
+@pytest.mark.parametrize("deep_file", ["notes.txt", STATE])
+def test_a_path_of_any_depth_is_a_gap_and_costs_no_other_host(tmp_path, pack, deep_file):
+    files = {"a/" * 1500 + deep_file: FILES[STATE], "worker-0.tar": TAR}
+    (tmp_path / "case").write_bytes(pack(files))
+    report = api.scan(tmp_path / "case")
+    assert report.verdict == "fail"
+    assert any("limit of 64 folders deep" in gap for host in report.hosts for gap in host.gaps)
+
+
+@pytest.mark.parametrize(("folders", "status"), [(limits.FOLDER_DEPTH - 1, 0), (limits.FOLDER_DEPTH + 1, 3)])
+def test_a_folder_and_its_archive_have_one_limit_on_depth(tmp_path, folders, status):
+    name = "a/" * folders + "notes.txt"
+    (tmp_path / "folder" / name).parent.mkdir(parents=True)
+    (tmp_path / "folder" / name).write_text("hello")
+    (tmp_path / "packed").write_bytes(tar({name: "hello"}))
+    host = healthy("w0").write(tmp_path / "w0")
+    assert scan(host, tmp_path / "folder").status == scan(host, tmp_path / "packed").status == status
+
+
+def test_the_deepest_folders_in_the_most_nested_archives_are_read(tmp_path):
+    folders = "a/" * (limits.FOLDER_DEPTH - 1)
+    nested = tar({folders + "notes.txt": "hello"})
+    for _ in range(limits.ARCHIVE_DEPTH - 1):
+        nested = tar({folders + "inner.tar": nested})
+    (tmp_path / "case" / folders).mkdir(parents=True)
+    (tmp_path / "case" / folders / "outer.tar").write_bytes(nested)
+    assert scan(healthy("w0").write(tmp_path / "w0"), tmp_path / "case").status == 0

@@ -109,7 +109,6 @@ def test_a_lone_line_that_may_be_cut_says_so():
         ('{\n "policyName": "static", // note\n "defaultCpuSet": "0-7"\n}', 0, []),
         ('{"policyName":"Static","machineState":{"0":{}},"checksum":1}\n' + CLEAN, 0, []),
         (CLEAN.partition(',"checksum')[0], 3, []),
-        (CLEAN + "\n" + CLEAN[:60], 3, []),
         (state_file("0-1", {"u": {"a": "2-7"}}), 3, []),
     ],
     ids=[
@@ -120,7 +119,6 @@ def test_a_lone_line_that_may_be_cut_says_so():
         "comment",
         "memory-manager",
         "cut",
-        "last-is-cut",
         "pool-is-platform",
     ],
 )
@@ -129,15 +127,9 @@ def test_state_files(text, status, expected):
     assert (result.status, problems(result.host)) == (status, expected)
 
 
-def test_of_several_state_files_the_last_counts_and_the_output_says_so():
-    host = paste(f"{CLEAN}\n$ again\n{state_file('0-7', {})}\n", "--platform-cpus", "0").host
-    assert (host["cpus"]["shared"], host["notes"]) == (
-        "0-7",
-        [
-            "recognised in standard input: state file, lines 1, 3",
-            "standard input holds 2 state files; the last, at line 3, counts",
-        ],
-    )
+@pytest.mark.parametrize("cut", [CLEAN[:60], CLEAN[20:]], ids=["its end", "its beginning"])
+def test_a_second_state_file_that_is_cut_never_passes(cut):
+    assert paste(f"{CLEAN}\n{cut}\n", "--platform-cpus", "0-1").status == 3
 
 
 def test_a_log_alone_shows_a_removed_container_as_exited():
@@ -166,7 +158,7 @@ def test_a_table_names_the_entries_of_a_state_file_and_the_rest_have_exited():
         Container("t/c-0", entry="9", state="exited"),
     ]
     host = healthy("h", *finished)
-    found = paste(bundles.kube_cpusets(host) + host.contents()[STATE_PATH]).host
+    found = paste(f"{host.contents()[STATE_PATH]}\n{bundles.kube_cpusets(host)}").host
     assert (found["status"], problems(found), len(found["containers"])) == ("audited", [], 5)
 
 
@@ -178,13 +170,11 @@ def test_a_kube_cpusets_table_and_one_that_is_cut():
     assert paste(table[: table.index("| monitor")]).status == 3
 
 
-@pytest.mark.parametrize(
-    ("other", "cause"), [(LOG.replace("controller-1", "worker-0"), "different hosts"), (CLEAN, "different state files")]
-)
-def test_files_that_are_not_one_host_are_refused(tmp_path, other, cause):
+@pytest.mark.parametrize("other", [LOG.replace("controller-1", "worker-0"), CLEAN], ids=["a log", "a state file"])
+def test_files_that_are_not_one_host_are_each_judged(tmp_path, other):
     (tmp_path / "other").write_text(other)
     result = scan(FIXTURES / "founding-bug/paste.txt", tmp_path / "other")
-    assert result.status == 2 and cause in result.stderr
+    assert (result.status, len(result.json["hosts"]), len(result.hosts["controller-1"]["findings"])) == (1, 2, 17)
 
 
 def test_a_log_beyond_the_size_of_a_paste(tmp_path):
@@ -247,14 +237,14 @@ if _PUBLIC:
         assert (result.status, problems(result.host)) == (status, expected)
 
 
-def test_text_that_is_too_large_for_a_paste_says_that_it_was_read_as_a_log():
-    text = misplaced().contents()["var/log/daemon.log"] + STATE + "filler\n" * (limits.PASTE_BYTES // 7)
-    notes = scan("-", stdin=text.encode()).host["notes"]
-    assert "standard input is over 16 MiB, so only kubelet's log lines in it were read" in notes
+@pytest.mark.parametrize(("more", "where"), [("", "notes"), (STATE + "\n", "gaps")], ids=["a log", "more than that"])
+def test_text_that_is_too_large_for_a_paste_says_that_it_was_read_as_a_log(more, where):
+    noise = Host().log_line("noise", file="other.go") * (limits.PASTE_BYTES // 80)
+    host = paste(misplaced().contents()["var/log/daemon.log"] + noise + more).host
+    assert "standard input is over the limit of 16 MiB for a paste, so only kubelet's log" in " ".join(host[where])
 
 
 def test_an_empty_file_beside_a_paste_is_a_gap_and_costs_no_finding(tmp_path):
     (tmp_path / "daemon.log").touch()
-    host = scan(FIXTURES / "founding-bug/paste.txt", tmp_path / "daemon.log").host
-    assert (host["status"], len(host["findings"])) == ("partial", 17)
-    assert any("daemon.log is empty" in gap for gap in host["gaps"])
+    hosts = scan(FIXTURES / "founding-bug/paste.txt", tmp_path / "daemon.log").hosts
+    assert len(hosts["controller-1"]["findings"]) == 17 and "daemon.log is empty" in hosts[None]["gaps"][0]

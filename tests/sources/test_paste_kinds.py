@@ -1,16 +1,13 @@
 """A paste is a terminal session: many kinds of output, which add to each other or contradict each other."""
 
 import json
-import shlex
-import subprocess
 
 import pytest
 import yaml
 
 from tests.support.command import problems, scan
-from tests.support.hosts import SECRET, STATE, Container, healthy, misplaced, state_file
+from tests.support.hosts import SECRET, STATE, Container, healthy, state_file
 from tests.support.pastes import CGROUP, DU, HOST, KINDS, KINDS_BY_ID, PROMPT, STATE_PASTE, inspected
-from tests.support.tools import need, unavailable
 
 pytestmark = pytest.mark.slow
 
@@ -106,56 +103,29 @@ def test_a_configuration_that_contradicts_the_state_file():
     assert (result.status, problems(result.host)) == (1, ["error kubelet-will-not-restart"])
 
 
-def typed_on(root, commands, with_prompts):
-    """Runs commands with a described host as the root folder, and gives what the terminal would show."""
-    if subprocess.run([need("unshare"), "-m", "true"], capture_output=True).returncode:
-        unavailable("this test needs root, for a private mount namespace")
-    script = ['sudo() { "$@"; }']
-    for command in commands:
-        script += [f"echo {shlex.quote(f'sysadmin@controller-0:~$ {command}')}"] if with_prompts else []
-        script.append(command)
-    enter = """for each in usr bin lib lib64; do
-            [ ! -e /$each ] || { mkdir -p $each && mount --bind -o ro /$each $each; } || exit
-        done
-        exec "$0" . /bin/bash -c "$1" 2>&1"""
-    command = ["unshare", "-m", "sh", "-c", enter, need("chroot"), "\n".join(script)]
-    return subprocess.run(command, cwd=root, capture_output=True, text=True, check=True).stdout
-
-
-@pytest.mark.parametrize("with_prompts", [True, False])
 @pytest.mark.parametrize(
-    "settings",
-    [{}, {"cgroup_version": 2, "driver": "systemd", "release": None, "runtime": "crio"}],
-    ids=["starlingx", "stock"],
+    "text",
+    [
+        'kubelet-arg:\n- "cpu-manager-policy=static"\n# - reserved-cpus=0-5\n- "reserved-cpus=0-1"\ntoken: x',
+        '    kubelet-arg: ["cpu-manager-policy=static", "reserved-cpus=0-1"]',
+        "root 77 /usr/local/bin/k3s server --kubelet-arg=cpu-manager-policy=static --kubelet-arg reserved-cpus=0-1",
+    ],
 )
-def test_the_follow_up_commands_complete_the_evidence(tmp_path, settings, with_prompts):
-    root = misplaced(**settings).write(tmp_path / "host")
-    first = paste((root / STATE).read_text())
-    assert (first.status, first.host["status"], len(first.host["containers"])) == (3, "partial", 3)
-    answer = typed_on(root, first.host["follow_up"], with_prompts)
-    host, whole = paste(answer).host, scan(root).host
-    assert SECRET not in answer
-    assert (host["status"], host["name"], host["follow_up"], note(host, "not recognised")) == (
-        "audited",
-        "controller-0",
-        [],
-        None,
-    )
-    assert problems(host) == problems(whole) and set(FOUND) <= set(problems(host))
-
-    def placed(result):
-        return [[each[key] for key in ("pod", "container", "assigned", "cgroup", "affinity")] for each in result]
-
-    assert placed(host["containers"]) == placed(whole["containers"])
+def test_a_kubelet_arg(text):
+    result = paste(f"{text}\n{state_file('0-3,8-15', {'u': {'du': '4-7'}})}\n")
+    assert (result.status, result.host["cpus"]["platform"]) == (0, "0-1")
 
 
-@pytest.mark.parametrize("name", ["1.34-static", "1.24-cgroup-v1", "stx10-founding-bug", "master-healthy"])
-def test_the_follow_up_commands_on_real_nodes(real_node, tmp_path, name):
-    root = tmp_path / "root"
-    subprocess.run(["cp", "-a", real_node(name) / "root", root], check=True)
-    whole = scan(root).host
-    host = paste(typed_on(root, paste((root / STATE).read_text()).host["follow_up"], with_prompts=False)).host
-    # The commands leave out the host's own processes.
-    expected = [each for each in problems(whole) if each != "warning host-off-platform"]
-    assert (host["status"], host["gaps"], problems(host)) == ("audited", [], expected)
-    assert "host-off-platform" in {each["rule"] for each in host["skipped"]}
+@pytest.mark.parametrize(
+    ("command", "output", "status"),
+    [
+        ("cat /sys/fs/cgroup/cpuset.cpus.effective", "0-15", 0),
+        ("cat /sys/fs/cgroup/cpuset/cpuset.cpus", "0-15", 0),
+        ("cat /sys/fs/cgroup/cpuset.cpus.effective", "0-1", 3),
+        ("taskset -cp 1", "pid 1's current affinity list: 0-15", 3),
+    ],
+)
+def test_the_top_cgroup_in_a_pod_may_be_the_hosts(command, output, status):
+    state = state_file("0-3,8-15", {"u": {"du": "4-7"}})
+    result = paste(f"{state}\n$ kubectl exec du-0 -- {command}\n{output}\n", "--platform-cpus", "0-1")
+    assert (result.status, "host's root cgroup" in result.host["gaps"][0]) == (status, status == 0)

@@ -15,11 +15,11 @@ from cpuaudit.model.identity import short_name
 from cpuaudit.model.method import Method
 from cpuaudit.parsers import log_record
 from cpuaudit.sources import paste
-from cpuaudit.sources.archive.tree import NAMESPACES, Tree
+from cpuaudit.sources.archive.tree import Tree
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.evidence import Kind
 
-FOLDERS = ("nodes", "host_service_logs", "cluster-scoped-resources", NAMESPACES)
+FOLDERS = ("nodes", "host_service_logs", "cluster-scoped-resources", "namespaces")
 
 
 def captures_in(tree: Tree, target: str) -> list[Capture]:
@@ -73,17 +73,13 @@ def _from_folder(folder: Tree, target: str) -> Capture:
 
 
 def _lost_in(folder: Tree) -> list[Missing]:
-    """What could not be read in one folder. Under a host's root, only an archive could have held more."""
-    reasons = [
-        reason for name, reason in folder.unreadable.items() if name in folder.unreadable_archives or not folder.host
-    ]
-    return [Missing(None, reason) for reason in (*reasons, folder.damage) if reason]
+    return [Missing(None, reason) for reason in (*folder.unreadable.values(), folder.damage) if reason]
 
 
 def _walk(tree: Tree) -> Iterator[Tree]:
     """A folder, and every folder and archive under it, down to the roots of hosts."""
     yield tree
-    for part in (*tree.folders.values(), *tree.opened.values(), *(read() for read in tree.archives.values())):
+    for part in tree.subtrees():
         if part.host:
             yield part
         else:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,14 +18,10 @@ from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import HostEvidence
 from cpuaudit.text import decode
 
-log = logging.getLogger(__name__)
-
-# A folder that has one of these is a host's root. What is under them is that host's, and no other's.
-ROOT_FOLDERS = ("etc", "var", "proc", "sys", "sos_commands")
-SYSTEM_FOLDERS = (*ROOT_FOLDERS, "run", "opt", "usr", "boot", "dev", "lib", "sos_logs", "sos_reports", "sos_strings")
 # Left by `collect`, by file managers and by file systems.
-_NEVER_HOSTS = ("report_analysis", "report_tool", "__MACOSX", "lost+found", ".git")
-NAMESPACES = "namespaces"  # of a must-gather. A folder in it may be named dev or etc, and is still no system folder
+_NEVER_EVIDENCE = ("report_analysis", "report_tool", "__MACOSX", "lost+found", ".git")
+_IN_EVERY_BUNDLE = ("collect.log", "collect_cmd_timing.log")  # so not worth a note
+NO_EVIDENCE = "passed over, as no evidence"
 # A must-gather has gigabytes of the pods' own logs, and objects of every kind.
 _UNWANTED = re.compile(
     r"(?:must-gather|sha256).*/(?:namespaces/[^/]+/(?!core/pods\.yaml|pods/[^/]+/[^/]+\.yaml)[^/]+/"
@@ -35,16 +30,14 @@ _UNWANTED = re.compile(
 )
 
 
-def is_unwanted(path: str) -> bool:
-    """Whether a text file is a part of a must-gather that says nothing about CPUs."""
-    return bool(_UNWANTED.search(path))
-
-
 def _read_gathered(name: str, shown_as: str, stream: Any) -> list[paste.Text]:
     """Read a file if it is one of those that a must-gather's `gather_ppc` writes."""
     if name not in ("cpu_affinities.json", "irq_affinities.json", "podresources.json"):
         return []
-    text = decode(stream.read(limits.FILE_BYTES))
+    data = stream.read(limits.FILE_BYTES + 1)
+    if len(data) > limits.FILE_BYTES:
+        raise AuditError(f"{shown_as} is {limits.over(limits.FILE_BYTES, 'one file')}")
+    text = decode(data)
     try:
         if name == "cpu_affinities.json":
             items = {Kind.THREAD_MASKS: [Item(shown_as, gather_ppc.redact_threads(text))]}
@@ -59,68 +52,68 @@ def _read_gathered(name: str, shown_as: str, stream: Any) -> list[paste.Text]:
 
 @dataclass
 class Tree:
-    """A folder, on disk or in an archive, sorted into the things that may hold a host."""
+    """A folder, on disk or in an archive. Each file in it is evidence, or unused, or unreadable."""
 
     host: Callable[[], HostEvidence] | None = None  # reads the host whose root this is
     saved: list[Capture] = field(default_factory=list)  # by `cpuaudit capture`
-    folders: dict[str, Tree] = field(default_factory=dict)
-    archives: dict[str, Callable[[], Tree]] = field(default_factory=dict)  # not read yet
-    opened: dict[str, Tree] = field(default_factory=dict)  # archives whose members are known
     texts: list[paste.Text] = field(default_factory=list)
-    unreadable: dict[str, str] = field(default_factory=dict)  # the reason, by name
-    unreadable_archives: set[str] = field(default_factory=set)  # those among them that may hold any host
+    folders: dict[str, Tree] = field(default_factory=dict)
+    archives: list[tuple[str, Tree | Callable[[], Tree]]] = field(default_factory=list)  # each sorted, or its reader
+    unused: list[str] = field(default_factory=list)  # the names of those that were read whole, and hold no evidence
+    unreadable: dict[str, str] = field(default_factory=dict)  # not read, or not all of it: the reason, by name
     damage: str | None = None  # why more may follow than was read
     is_archive: bool = False
 
     def at(self, path: str) -> Tree:
-        """The folder at a relative path, which is added if it is new."""
+        """Return the folder at a relative path, which is added if it is new."""
         tree = self
         for name in filter(None, path.split("/")):
-            tree = tree.folders.setdefault(name, Tree())
+            if name not in tree.folders:
+                tree.folders[name] = Tree()
+            tree = tree.folders[name]
         return tree
 
-    def add_unreadable(self, name: str, reason: str, *, is_archive: bool = False) -> None:
-        """Record why a file cannot be read. It counts as an archive if its content or its name says so."""
-        self.unreadable[name] = reason
-        if is_archive or file_names.is_named_like_an_archive(name):
-            self.unreadable_archives.add(name)
+    def has_folder(self, path: str) -> bool:
+        name, _, rest = path.lstrip("/").partition("/")
+        return not name or (name in self.folders and self.folders[name].has_folder(rest))
 
     def add_text(self, name: str, shown_as: str, stream: Any, path: str | None = None) -> None:
         """Read a loose file, and keep whatever evidence it has."""
-        if is_unwanted(shown_as):
+        if _UNWANTED.search(shown_as):
             return
         try:
             texts = _read_gathered(name, shown_as, stream) or streams.read_text(shown_as, stream, path)
-            self.texts += [text for text in texts if not text.is_empty]
-        except (streams.NotText, paste.NoEvidence) as error:
-            if not file_names.is_named_like_an_archive(name):
-                log.info("passed over: %s", error)
-            else:
-                self.add_unreadable(
-                    name, f"{shown_as} is named like an archive, but is damaged or empty; copy it again"
-                )
+        except paste.NoEvidence:
+            texts = []
         except AuditError as error:
-            self.add_unreadable(name, str(error), is_archive=True)  # in a format that is not supported
+            self.unreadable[name] = str(error)
+            return
+        if found := [text for text in texts if not text.is_empty]:
+            self.texts += found
+        elif file_names.promises_evidence(name):
+            self.unreadable[name] = (
+                f"{shown_as} cannot be opened: it is empty, damaged, encoded or a part; unpack it, or copy it again"
+            )
+        elif name not in _IN_EVERY_BUNDLE:
+            self.unused.append(name)
+
+    def subtrees(self) -> Iterator[Tree]:
+        """Yield the folders and the archives in it. Any archive that is still unread is read now."""
+        yield from self.folders.values()
+        yield from (each if isinstance(each, Tree) else each() for _, each in self.archives)
 
     @property
-    def may_hold_a_host(self) -> bool:
-        has_its_own = (
-            self.host
-            or self.saved
-            or self.archives
-            or self.opened
-            or self.unreadable
-            or self.damage
-            or self.has_loose_host
-            or self.is_must_gather
-        )
-        return bool(has_its_own) or any(folder.may_hold_a_host for folder in self.folders.values())
+    def is_bare(self) -> bool:
+        """Whether all of it was read, and none of it is evidence."""
+        has_its_own = self.host or self.saved or self.texts or self.unreadable or self.damage or self.is_must_gather
+        parts = (*self.folders.values(), *(each for _, each in self.archives))
+        return not has_its_own and all(isinstance(part, Tree) and part.is_bare for part in parts)
 
     @property
     def is_must_gather(self) -> bool:
         nodes = self.folders["nodes"].folders.values() if "nodes" in self.folders else ()
         has_node_files = any(
-            "sysinfo.tgz" in (*node.archives, *node.opened) or any("_logs_kubelet" in text.name for text in node.texts)
+            "sysinfo.tgz" in dict(node.archives) or any("_logs_kubelet" in text.name for text in node.texts)
             for node in nodes
         )
         return has_node_files or bool({"cluster-scoped-resources", "host_service_logs"} & self.folders.keys())
@@ -130,6 +123,11 @@ class Tree:
         return any(text.is_about_a_host for text in self.texts)
 
 
-def is_passed_over(name: str) -> bool:
-    """Whether a name is that of something which never holds a host."""
-    return file_names.unpacked_name(name) in _NEVER_HOSTS or name.startswith("._")
+def is_too_deep(path: str) -> bool:
+    return path.count("/") > limits.FOLDER_DEPTH
+
+
+def is_never_evidence(name: str) -> bool:
+    return name.startswith("._") or (
+        name.startswith(_NEVER_EVIDENCE) and file_names.unpacked_name(name) in _NEVER_EVIDENCE
+    )

@@ -10,7 +10,6 @@ from itertools import groupby
 from pathlib import Path
 from shlex import quote
 
-from cpuaudit.distributions import every_distribution
 from cpuaudit.errors import AuditError
 from cpuaudit.model import limits
 from cpuaudit.model.facts import Item
@@ -18,7 +17,7 @@ from cpuaudit.parsers.cgroups import MEMBERS_FILE
 from cpuaudit.parsers.kubelet_log import NEEDLES
 from cpuaudit.sources import cgroup_tree, kernel, logs
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
-from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, spec_for
+from cpuaudit.sources.evidence import JOURNAL_UNITS, EvidenceSpec, How, Kind, spec_for
 from cpuaudit.transports.shell import Shell
 
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)
@@ -58,8 +57,7 @@ class RemoteReader:
 
 def journal(shell: Shell, root: str) -> Item:
     where = "-b" if root == "/" else f"--root {quote(root)}"
-    units = " ".join(f"-u {unit}" for unit in every_distribution("services").split())
-    entries = f"journalctl -q --no-pager -o short-iso-precise {where} {units}"
+    entries = f"journalctl -q --no-pager -o short-iso-precise {where} {JOURNAL_UNITS}"
     output = shell.run(f"{entries} | {_SEARCH_LOG} | tail -n {limits.LOG_LINES}", low_priority=True)
     return Item("journal", logs.redact(logs.from_grep(output.stdout.split(b"\n"))))
 

@@ -1,4 +1,4 @@
-"""Finds the kernel's files in a paste: from `cat`, from `grep` over many, and from `taskset`."""
+"""Finds the host's own files in a paste: from `cat`, from `grep` over many, and from `taskset`."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from cpuaudit.model.cpuset import HIGHEST_CPU, CpuSet
 from cpuaudit.model.facts import Item
 from cpuaudit.parsers import cgroups
-from cpuaudit.sources import cgroup_tree, evidence
-from cpuaudit.sources.evidence import Kind, Trait
+from cpuaudit.sources import cgroup_tree, evidence, follow_up
+from cpuaudit.sources.evidence import TOP_CGROUP, How, Kind, Trait
 from cpuaudit.sources.paste.session import Block, Found
 
-SPECS = tuple(spec for spec in evidence.SAMPLE if spec.kind.has(Trait.PASTED_BY_PATH))
+SPECS = evidence.SAMPLE[1:]  # all but the state file, which is known by its content
+_NUMBERED_LINE = re.compile(r" *(/[\w./+@-]+):(\d{1,6}):(.*)")
+_TOP_CPUSET = re.compile(rf"{cgroup_tree.MOUNT}/(?:cpuset/)?cpuset\.")
 _CPUS = r"\d+(?:[,-]\d+)*"
 _GREP_LINE = re.compile(r"\s*([\w./:,@-]*/[\w.-]+?|cpuset\.[\w.]+):(.*)")
 _CPUSET_FILE = re.compile(r"cpuset\.(?:cpus(?:\.effective)?|effective_cpus)$")
@@ -28,15 +30,30 @@ def host_files(block: Block) -> Iterator[Found]:
     """Lines of the files on the evidence list. Each becomes an item of one line, under the file's own path."""
     if _EXEC.search(block.prompt.command):
         return  # these are a container's own /proc and /sys
+    has_containers = bool(re.search("[0-9a-f]{64}", block.text))
     for number, path, text in _with_paths(block):
         spec = evidence.spec_for(SPECS, path)
         folder = path.rpartition("/")[0]
-        if spec is None or spec is evidence.CGROUP_MEMBERS:
+        if spec is None or spec.shown in follow_up.NUMBERED or (spec.how is How.LISTING and text):
             continue
-        if spec.kind is not Kind.CGROUPS or cgroups.place_of(folder) or cgroups.is_root(folder):
-            yield Found([number], spec.kind, Item(path, text, number))
-        elif re.search("[0-9a-f]{64}", block.text):
-            yield Found([number])  # a pod's cgroup, beside those of its containers
+        # A pod's own cpuset counts only beside those of its containers. Alone, it is a loose mask.
+        is_placed = cgroups.place_of(folder) or cgroups.is_root(folder) or has_containers
+        if spec.kind is not Kind.CGROUPS or is_placed:
+            yield Found([number], spec.kind, Item(path, text, number), is_file_line=True)
+
+
+def settings_files(block: Block) -> Iterator[Found]:
+    """Find the parts of kubelet's files that the follow-up commands print. Each item has its line in that file."""
+    for number, line in block.numbered():
+        match = _NUMBERED_LINE.fullmatch(line[:4000].rstrip())
+        if match is None:
+            continue
+        path, part = match[1], match[3]
+        listed = evidence.spec_for(SPECS, path)
+        for spec in [listed] if listed and listed.shown else [evidence.CONFIG, evidence.FLAGS]:
+            if spec.shown in follow_up.NUMBERED and re.fullmatch(spec.shown, part):
+                yield Found([number], spec.kind, Item(path, part, int(match[2])), is_file_line=True)
+                break
 
 
 def masks(block: Block) -> Iterator[Found]:
@@ -53,6 +70,8 @@ def masks(block: Block) -> Iterator[Found]:
             cpus = line.rpartition(":")[2].strip()
         if cpus and re.fullmatch(_CPUS, cpus):
             own_pid = "" if match else pid  # inside a container, a PID is not the host's
+            if not pid and _TOP_CPUSET.search(f"{block.prompt.command} {line} {block.prompt.folder}/cpuset."):
+                own_pid = TOP_CGROUP
             yield Found([number], Kind.LOOSE_MASK, Item(block.source, f"{cpus} {own_pid} {pod}", number))
 
 
@@ -66,11 +85,16 @@ def _with_paths(block: Block) -> Iterator[tuple[int, str, str]]:
     words = block.prompt.command.partition("|")[0].split()
     named = [_absolute(block, word.strip("'\"")) for word in words if "/" in word or _CPUSET_FILE.match(word)]
     only = named[0] if len(named) == 1 and {"cat", "grep", "egrep"} & set(words) and "*" not in named[0] else None
+    spec = evidence.spec_for(SPECS, only) if only else None
+    only = only if spec and spec.kind.has(Trait.PASTED_BY_PATH) else None
     for number, line in block.numbered():
+        if line.strip().startswith("/proc/irq/") and "_list:" not in line:
+            yield number, line.strip(), ""  # from a listing
+            continue
         if match := _GREP_LINE.fullmatch(line[:4000]):
             path = _absolute(block, match[1])
             if evidence.spec_for(SPECS, path):
-                yield number, path, match[2]
+                yield number, path, match[2].rstrip()
                 continue
         if only and line.strip() and not line.startswith("```"):
             yield number, only, line.strip()
@@ -81,6 +105,8 @@ def _with_paths(block: Block) -> Iterator[tuple[int, str, str]]:
 def _absolute(block: Block, path: str) -> str:
     """A path on the host. It may have been typed in an unpacked bundle, or somewhere under the cgroups."""
     path = posixpath.normpath(posixpath.join(block.prompt.folder or "/", path))
+    if evidence.spec_for(SPECS, path):
+        return path
     if top := re.search(r"/(?:sys/(?:fs|devices)|proc|etc)/", path):
         return path[top.start() :]
     return f"{cgroup_tree.MOUNT}/kubepods{path.lstrip('~')}" if cgroups.place_of(path) else path

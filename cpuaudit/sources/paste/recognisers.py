@@ -7,6 +7,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
@@ -18,12 +19,13 @@ from cpuaudit.parsers import (
     kube_listings,
     kube_objects,
     kubelet_config,
+    log_record,
     names,
     platform,
     pod_table,
     topology,
 )
-from cpuaudit.sources.capture import END_MARK
+from cpuaudit.sources import follow_up, sections
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.paste import kernel_lines, log_lines, state_files
 from cpuaudit.sources.paste.session import Block, Found
@@ -31,7 +33,7 @@ from cpuaudit.sources.paste.session import Block, Found
 _Read = Callable[[Block], Iterator[Found]]
 # An object runs on while its lines are indented, or are keys or list items of its own level.
 _YAML_OBJECT = re.compile(r"(?m)^( *)apiVersion: v1 *(?:\n\1(?:[ -].*|[a-z]\w*:.*|)(?=\n|\Z))+")
-_JSON_OBJECT = re.compile(r'\{\s*"(?:apiVersion|kind|status|info)":')
+_JSON_OBJECT = re.compile(r'\{\s*"(?:apiVersion|kind|items|metadata|spec|status|info)":')
 _DESCRIBED_POD = re.compile(r"(?m)^( *)Name: +\S+ *\n\1Namespace:.*(?:\n\1(?: .*|(?!Name:)[A-Z][\w -]*:.*))*")
 _LOG_LINK = re.compile(r"[\w.-]{1,253}_[\w.-]{1,63}_[\w.-]{1,63}-[0-9a-f]{64}\.log")
 _POD_FOLDER = re.compile(r"[a-z0-9-]{1,63}_[a-z0-9.-]{1,253}_[0-9a-f-]{32,36}(?:/[a-z0-9-]+(?![\w.]))?")
@@ -72,8 +74,21 @@ def _by_setting(kind: Kind, redact: Callable[[str], str]) -> _Read:
 def _kube_cpusets(block: Block) -> Iterator[Found]:
     for line, text in kube_cpusets.runs_in(block.text):
         first = block.first_line + line - 1
+        if re.search(r"\| *(?:e?grep|sed|awk|head|tail)\b", block.prompt.command):
+            text = kube_cpusets.with_lost_rows(text)
         if "|" in text:
-            yield Found(range(first, first + text.count("\n") + 1), Kind.KUBE_CPUSETS, Item(block.source, text, first))
+            lines, time = range(first, first + text.count("\n") + 1), log_record.time_of(block.lines[line - 1])
+            yield Found(lines, Kind.KUBE_CPUSETS, Item(block.source, text, first), time=time and time[:19])
+
+
+def _dates(block: Block) -> Iterator[Found]:
+    """Find the output of `date`, which says when the commands beside it were run."""
+    for number, line in block.numbered():
+        with suppress(ValueError):
+            if re.fullmatch(r"\s*\d{4}-\d\d-\d\dT[\d:]{8}[-+]\d\d:\d\d\s*", line):
+                yield Found([number], time=datetime.fromisoformat(line.strip()).astimezone(timezone.utc).isoformat())
+            elif block.prompt.command == "date" and (time := sections.iso_time(line)):
+                yield Found([number], time=f"{time}+00:00" if " UTC " in line else time)
 
 
 def _json_objects(block: Block) -> Iterator[Found]:
@@ -104,7 +119,8 @@ def _inspected(block: Block, lines: range, text: str) -> Iterator[Found]:
         yield Found(lines, Kind.LOOSE_MASK, Item(block.source, f"{cpus[1]}  {pod[1]}", lines[0]))
     pid, cgroup = re.search(r'"pid": *(\d+)', text), re.search(r'"cgroupsPath": *"([\w./:-]+)"', text)
     if pid and cgroup:
-        yield Found(lines, Kind.PROCESSES, Item(f"/proc/{pid[1]}/cgroup", f"0::/{cgroup[1].lstrip('/')}", lines[0]))
+        line = Item(f"/proc/{pid[1]}/cgroup", f"0::/{cgroup[1].lstrip('/')}", lines[0])
+        yield Found(lines, Kind.PROCESSES, line, is_file_line=True)
 
 
 def _yaml_objects(block: Block) -> Iterator[Found]:
@@ -154,21 +170,25 @@ def _host_cpu_list(block: Block) -> Iterator[Found]:
 
 def _end_mark(block: Block) -> Iterator[Found]:
     for number, line in block.numbered():
-        if line.strip() == END_MARK:
-            yield Found([number], Kind.WHOLE_PASTE, Item(block.source, "", number))
+        if line.strip() in (follow_up.END_MARK, follow_up.EARLIER_END_MARK):
+            has_settings_files = line.strip() == follow_up.END_MARK
+            yield Found([number], Kind.WHOLE_PASTE, Item(block.source, "files" if has_settings_files else "", number))
 
 
 # A line goes to the first of these that takes it.
 RECOGNISERS = (
+    Recogniser("settings files", r"(?m)(?:^|:)\d+:", kernel_lines.settings_files),
     Recogniser("JSON from kubectl or crictl", '"(?:apiVersion|io.kubernetes.pod.name)":', _json_objects, False),
     Recogniser("YAML from kubectl", "apiVersion: v1", _yaml_objects, False),
     Recogniser("described pod", "Namespace: ", _described_pods, False),
     Recogniser("state file", '(?i)"(?:defaultCpuSet|policyName|checksum)"', state_files.recognise, False),
     Recogniser("kube-cpusets table", r"pod\.name|\| CONTAINER_", _kube_cpusets, False),
+    Recogniser("date", r"\d\d:\d\d:\d\d", _dates, False),
     Recogniser("log", "", log_lines.recognise, False),
     Recogniser(
         "kubelet's configuration", "cpuManager|eserved", _by_setting(Kind.KUBELET_CONFIG, kubelet_config.excerpt)
     ),
+    Recogniser("kubelet-arg", "kubelet-arg", _by_setting(Kind.KUBELET_FLAGS, kubelet_config.kubelet_args_in_prose)),
     Recogniser("kubelet's flags", "--", _by_setting(Kind.KUBELET_FLAGS, kubelet_config.flags_in_prose)),
     Recogniser("platform settings", platform.KEYS, _by_setting(Kind.PLATFORM, platform.redact)),
     Recogniser("host's files", "", kernel_lines.host_files),
@@ -178,5 +198,5 @@ RECOGNISERS = (
     Recogniser("pod table", r"NAME|Running|[0-9a-f]{8}-[0-9a-f]{4}-", _pod_tables, False),
     Recogniser("lscpu", r"CPU.*CORE|CPU\(s\)", _by_line(Kind.LSCPU, topology.redact_lscpu)),
     Recogniser("system host-cpu-list", "Platform|Application", _host_cpu_list, False),
-    Recogniser("end mark", END_MARK, _end_mark, False),
+    Recogniser("end mark", "evidence for cpuaudit", _end_mark, False),
 )

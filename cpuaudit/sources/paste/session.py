@@ -14,6 +14,7 @@ from cpuaudit.sources.evidence import Kind
 # What browsers, mail programs and terminals do to text on its way into a paste.
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[mKhl]|\x1b\]0;[^\x07\n]*\x07(?=\S*[\w\[])")
 _QUOTING = re.compile(r"(?m)^(?:> ?)+")
+_MAIL_HEADER = re.compile(r"[> ]*(?:From: |Sent: |-+ ?(?:Original|Forwarded)|.* wrote:$)")
 _LOOKALIKES = re.compile("[\xa0\u202f\ufffd“”’\u200b\ufeff]")
 _PLAIN = {"“": '"', "”": '"', "’": "'", "\u200b": "", "\ufeff": ""}
 
@@ -69,12 +70,25 @@ class Found(NamedTuple):
     kind: Kind | None = None  # None: the lines are understood, and hold nothing to keep
     item: Item = Item("", "")
     host: str | None = None  # the host that it describes, if its command names one
+    time: str | None = None  # when it was taken, if it says
+    is_file_line: bool = False  # the item is one line, under the path of the host's own file
 
 
 def lines_of(raw: str) -> list[str]:
     """The lines of a paste, as the terminal showed them."""
     cleaned = _LOOKALIKES.sub(lambda match: _PLAIN.get(match[0], " "), _COLOUR.sub("", raw))
     return _QUOTING.sub("", re.sub(r"\r+\n?", "\n", cleaned)).split("\n")
+
+
+def message_starts(raw: str) -> list[int]:
+    """Return the numbers of the lines at which another message of a mail thread starts."""
+    lines = re.sub(r"\r+\n?", "\n", raw).split("\n")
+    depths = [match[0].count(">") if (match := _QUOTING.match(line)) else 0 for line in lines]
+    return [
+        number
+        for number, (line, depth, before) in enumerate(zip(lines, depths, [0, *depths]), 1)
+        if depth != before or _MAIL_HEADER.match(line)
+    ]
 
 
 def split_prompt(line: str) -> tuple[str, Prompt | None]:
@@ -98,7 +112,7 @@ def blocks_of(source: str, lines: list[str]) -> list[Block]:
             blocks[-1].lines.append(output)
         if prompt:
             # The output lands on the command's own line if a paste loses a line break.
-            opening = re.search(r'\{\s*"(?:policyName|checksum)"', prompt.command)
+            opening = re.search(r'\{\s*"(?:policyName|checksum|defaultCpuSet|entries)"', prompt.command)
             blocks.append(Block(source, prompt, number if opening else number + 1))
             if opening:
                 blocks[-1].lines.append(prompt.command[opening.start() :])

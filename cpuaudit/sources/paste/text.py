@@ -5,39 +5,45 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
 
 from cpuaudit.errors import AuditError
-from cpuaudit.model import limits
+from cpuaudit.model import identity, limits
 from cpuaudit.model.facts import Item
-from cpuaudit.model.identity import short_name
 from cpuaudit.parsers import kube_cpusets, log_record
+from cpuaudit.sources import own_reports
 from cpuaudit.sources.capture import Missing
 from cpuaudit.sources.evidence import Kind, Trait
-from cpuaudit.sources.paste import session
-from cpuaudit.sources.paste.recognisers import RECOGNISERS, Recogniser
-from cpuaudit.sources.paste.session import Block, Found
+from cpuaudit.sources.paste import session, splitting
+from cpuaudit.sources.paste.recognisers import RECOGNISERS
+from cpuaudit.sources.paste.session import Block
+from cpuaudit.sources.paste.splitting import Match
 from cpuaudit.text import listing
 
 _FROM_KUBELET = [kind for kind in Kind if kind.has(Trait.FROM_KUBELET)]
 _SAYS_NOTHING = re.compile(r"\W*|```\w*|(?:\[sudo\] )?[pP]assword.*:\s*")
 _MOST_RANGES = 8
+_SIGN_OF_EVIDENCE = re.compile(r'defaultCpuSet(?:\\*"|&quot;) ?:|\|(?: |&nbsp;)CONTAINER_RUNNING')
+_KUBELETS_STATE = re.compile(r"kubelet/cpu_manager_state(?![\w.-])")
+_POD_UID = re.compile(r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b")
+_CONTAINER_ID = re.compile(r"(?<![\w-])(?:[0-9a-f]{64}|[0-9a-f]{12,13})(?![\w-])")
 
 
 class NoEvidence(AuditError):
-    """A file is text, but holds nothing to audit."""
+    """A file was read whole, and holds nothing to audit."""
 
 
 @dataclass
 class Text:
-    """What one file holds about one host."""
+    """What one file holds about one host at one moment."""
 
     name: str
     items: dict[Kind, list[Item]] = field(default_factory=dict)  # the log's are a line each
     missing: list[Missing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     host: str | None = None
-    is_one_session: bool = False  # a prompt or a header names the host of its first state file or table
+    taken_at: str | None = None
+    file_lines: list[tuple[Kind, Item]] = field(default_factory=list)  # each under the path of the host's own file
     other_hosts_log: list[Item] = field(default_factory=list)
 
     def of(self, kind: Kind) -> list[Item]:
@@ -45,79 +51,70 @@ class Text:
 
     @property
     def is_about_a_host(self) -> bool:
-        """Whether it has evidence from kubelet, which other text can only add to."""
-        return bool(self.missing) or any(map(self.of, _FROM_KUBELET))
+        """Whether it shows where containers run. Other text can only add to that."""
+        has_cgroups = any(kind is Kind.CGROUPS for kind, _ in self.file_lines)
+        return bool(self.missing) or has_cgroups or any(map(self.of, _FROM_KUBELET))
 
     @property
     def is_empty(self) -> bool:
-        return not self.missing and not any(self.items.values())
+        return not (self.missing or self.file_lines or any(self.items.values()))
 
-
-class _Match(NamedTuple):
-    """What one recogniser found in one block."""
-
-    recogniser: Recogniser
-    block: Block
-    found: Found
+    @cached_property
+    def reading(self) -> identity.Reading:
+        evidence = "\n".join(item.text for kind in _FROM_KUBELET for item in self.of(kind))
+        pods = identity.pod_keys(_POD_UID.findall(evidence), _CONTAINER_ID.findall(evidence))
+        return identity.Reading(self.host, pods=pods)
 
 
 def read(name: str, raw: str) -> list[Text]:
-    """The evidence in a file, for each host that it has a state file or a table of."""
+    """Return the evidence in a file: a Text for each host, and for each state file or table that it has of one."""
     if not raw.strip():
         raise NoEvidence(f"{name} is empty; give a state file, a log, or a paste of them")
-    if re.match(r'\s*\{\s*"schema"', raw):
-        raise NoEvidence(f"{name} is a saved result; show it with `cpuaudit report`")
-    return [_read_one_host(name, part) for part in _split_by_host(session.lines_of(raw))]
+    lines, messages = own_reports.without_quotations(session.lines_of(raw)), session.message_starts(raw)
+    blocks = session.blocks_of(name, lines)
+    matches = sorted((match for block in blocks for match in _matches_in(block)), key=lambda each: each.found.lines[0])
+    texts = [_text_of(name, reading, messages) for reading in splitting.readings_in(matches)]
+    lost = list(_unreadable_evidence(name, lines, matches))
+    for text in texts:
+        _distrust_last_line(text, lines)
+        text.missing += lost
+        text.notes += _account_for(name, blocks, matches) if text is texts[0] else ()
+    return texts
 
 
-def from_log(name: str, kept: str) -> Text:
-    """Make a Text of a log that is too large to be a paste, and is already cut down to numbered lines."""
+def from_log(name: str, kept: str, *, is_only_a_log: bool) -> Text:
+    """Make a Text of a file that is too large to be a paste, and is already cut down to its numbered log lines."""
     text = Text(name, {Kind.LOG: [Item(name, line, number) for number, line in Item(name, kept).kept_lines()]})
-    most = limits.PASTE_BYTES // limits.MIB
-    text.notes.append(f"{name} is over {most} MiB, so only kubelet's log lines in it were read")
+    remark = f"{name} is {limits.over(limits.PASTE_BYTES, 'a paste')}, so only kubelet's log lines in it were read"
+    if is_only_a_log:
+        text.notes.append(remark)
+    else:
+        text.missing.append(Missing(None, f"{remark}; cut out the part that matters, and scan that"))
     _keep_one_hosts_log(text, None)
     return text
 
 
-def _split_by_host(lines: list[str]) -> list[list[str]]:
-    """A copy of the lines for each host that has a state file or a table, with the other hosts' lines blanked."""
-    marked = [index for index, line in enumerate(lines) if "defaultCpuSet" in line or "pod.name" in line]
-    if len(marked) < 2:
-        return [lines]
-    owners: list[str | None] = []
-    current = None
-    for line in lines:
-        owners.append(current)  # a state file ends without a newline, so the next prompt can share its line
-        prompt = session.split_prompt(line)[1]
-        named = kube_cpusets.host_in(line) or (prompt.host if prompt else None)
-        current = short_name(named) if named else current
-        if "defaultCpuSet" not in line:
-            logged = log_record.host_of(line)
-            owners[-1] = short_name(logged) if logged else current
-    hosts = dict.fromkeys(filter(None, (owners[index] for index in marked)))
-    if len(hosts) < 2:
-        return [lines]
-    return [
-        [line if owner == host or owner not in hosts else "" for line, owner in zip(lines, owners)] for host in hosts
-    ]
-
-
-def _read_one_host(name: str, lines: list[str]) -> Text:
-    blocks = session.blocks_of(name, lines)
-    matches = [match for block in blocks for match in _matches_in(block)]
+def _text_of(name: str, matches: list[Match], messages: list[int]) -> Text:
     text = Text(name)
     for _, _, found in matches:
         if found.kind in _FROM_KUBELET:
             text.items.setdefault(found.kind, []).append(found.item)
-    if not text.of(Kind.STATE) and any('"defaultCpuSet"' in line for line in lines):
-        text.missing.append(Missing(Kind.STATE, f"the state file in {name} has lost its beginning; paste all of it"))
-    _distrust_last_line(text, lines)
     _name_the_host(text, matches)
     foreign = [match for match in matches if _other_host(match, text.host)]
     for match in matches:
-        if match.found.kind and match.found.kind not in _FROM_KUBELET and not _other_host(match, text.host):
-            text.items.setdefault(match.found.kind, []).append(match.found.item)
-    text.notes += _account_for(name, blocks, matches)
+        kind, item = match.found.kind, match.found.item
+        if kind is None or kind in _FROM_KUBELET or _other_host(match, text.host):
+            continue
+        if match.found.is_file_line:
+            text.file_lines.append((kind, item))
+        else:
+            text.items.setdefault(kind, []).append(item)
+    if text.of(Kind.STATE) and text.of(Kind.KUBE_CPUSETS):
+        state, table = text.of(Kind.STATE)[-1].line, text.of(Kind.KUBE_CPUSETS)[-1].line
+        # Order shows time only within one message: a reply may stand above what it quotes.
+        if state < table and not any(state < start <= table for start in messages):
+            text.items[Kind.TABLE_AFTER_STATE] = [Item(name, "", table)]
+    text.taken_at = _time_of(text, matches)
     if foreign:
         hosts = listing(filter(None, (_other_host(match, text.host) for match in foreign)))
         where = _in_words(number for match in foreign for number in match.found.lines)
@@ -127,30 +124,49 @@ def _read_one_host(name: str, lines: list[str]) -> Text:
     return text
 
 
-def _matches_in(block: Block) -> Iterator[_Match]:
+def _time_of(text: Text, matches: list[Match]) -> str | None:
+    """Return when a reading was taken: by its table's header or by `date`. None if a part may be of another time."""
+    if text.of(Kind.KUBE_CPUSETS) and (text.of(Kind.TABLE_AFTER_STATE) or not text.of(Kind.STATE)):
+        return next((match.found.time for match in matches if match.found.kind is Kind.KUBE_CPUSETS), None)
+    commands = (match.block.prompt.command for match in matches if match.found.kind is Kind.STATE)
+    if any(command and not _KUBELETS_STATE.search(command) for command in commands):
+        return None  # it may be a backup
+    return max(filter(None, (match.found.time for match in matches if match.found.kind is None)), default=None)
+
+
+def _unreadable_evidence(name: str, lines: list[str], matches: list[Match]) -> Iterator[Missing]:
+    """Report a state file or a table that no recogniser took: it has lost its beginning, or is inside HTML or JSON."""
+    taken = {number for match in matches for number in match.found.lines}
+    if numbers := [n for n, line in enumerate(lines, 1) if n not in taken and _SIGN_OF_EVIDENCE.search(line)]:
+        what = "a state file or a table that is cut, or is not plain text"
+        yield Missing(Kind.STATE, f"{name} has {what}, at {_in_words(numbers)}; paste all of it, as text")
+
+
+def _matches_in(block: Block) -> Iterator[Match]:
     taken: set[int] = set()
     for recogniser in RECOGNISERS:
         if not re.search(recogniser.hint, block.text):
             continue
         found = [each for each in recogniser.read(block) if not taken.issuperset(each.lines)]
         taken.update(number for each in found for number in each.lines)
-        yield from (_Match(recogniser, block, each) for each in found)
+        yield from (Match(recogniser, block, each) for each in found)
 
 
-def _name_the_host(text: Text, matches: list[_Match]) -> None:
+def _name_the_host(text: Text, matches: list[Match]) -> None:
     """Go by the prompt of the last state file, the log's prefix, a table's header, or any other prompt."""
     at_states = [match.block.prompt.host for match in matches if match.found.kind is Kind.STATE]
     in_tables = [kube_cpusets.host_in(table.text) for table in text.of(Kind.KUBE_CPUSETS)]
     _keep_one_hosts_log(text, at_states[-1] if at_states else None)
-    text.is_one_session = all((*at_states[:1], *in_tables))
     own = (each for each in reversed(matches) if each.recogniser.needs_own_prompt or each.found.kind in _FROM_KUBELET)
-    text.host = text.host or next(filter(None, (*in_tables, *(match.block.prompt.host for match in own))), None)
+    in_files = (each.found.item.text for each in matches if each.found.kind is Kind.HOSTNAME)
+    named = (*in_tables, *(match.block.prompt.host for match in own), *in_files)
+    text.host = text.host or next(filter(None, named), None)
 
 
-def _other_host(match: _Match, host: str | None) -> str | None:
+def _other_host(match: Match, host: str | None) -> str | None:
     """The host that a match describes, if it is known to be another one."""
     other = match.found.host or (match.block.prompt.host if match.recogniser.needs_own_prompt else None)
-    return other if other and host and short_name(other) != short_name(host) else None
+    return other if identity.are_different_names(other, host) else None
 
 
 def _keep_one_hosts_log(text: Text, host: str | None) -> None:
@@ -158,7 +174,7 @@ def _keep_one_hosts_log(text: Text, host: str | None) -> None:
     hosts = [log_record.host_of(line.text) for line in log]
     logged = [each for each in hosts if each and each != "localhost"]
     text.host = host or (logged[-1] if logged else None)
-    others = {each for each in logged if text.host and short_name(each) != short_name(text.host)}
+    others = {each for each in logged if identity.are_different_names(each, text.host)}
     if others:
         text.items[Kind.LOG] = [line for line, each in zip(log, hosts) if each not in others]
         text.other_hosts_log = [line for line, each in zip(log, hosts) if each in others]
@@ -179,7 +195,7 @@ def _distrust_last_line(text: Text, lines: list[str]) -> None:
         text.missing.append(Missing(Kind.LOG, reason))
 
 
-def _account_for(name: str, blocks: list[Block], matches: list[_Match]) -> Iterator[str]:
+def _account_for(name: str, blocks: list[Block], matches: list[Match]) -> Iterator[str]:
     """Notes on which lines were recognised as what, and which were not."""
     lines_by_kind: dict[str, list[int]] = {}
     for match in matches:
