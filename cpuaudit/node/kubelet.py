@@ -42,6 +42,8 @@ class KubeletSettings:
     reserves_nothing: bool  # known to have neither a list nor a count
     options: frozenset[str] | None
     topology_policy: str | None  # the topology manager's; None if no setting was seen
+    topology_scope: str | None  # the same
+    topology_options: frozenset[str]
     memory_policy: str | None  # the memory manager's
     config_file: str | None  # the one file that gives all its CPU settings, if no flag or drop-in gives any
     reconcile_seconds: int
@@ -80,6 +82,8 @@ def read_settings(parsed: ParsedEvidence, distribution: Distribution) -> Kubelet
         reserves_nothing=start.is_whole and has_no_cpus,
         options=options,
         topology_policy=value_of(found.get("topology-manager-policy")),
+        topology_scope=value_of(found.get("topology-manager-scope")),
+        topology_options=kubelet_config.enabled_options(value_in(found, "topology-manager-policy-options")),
         memory_policy=value_of(found.get("memory-manager-policy")),
         config_file=_only_config_file(start),
         reconcile_seconds=_seconds(value_in(found, "cpu-manager-reconcile-period")) or DEFAULT_RECONCILE_SECONDS,
@@ -99,8 +103,7 @@ def _policy(start: NextStart) -> Fact[str] | None:
 
 def _options(start: NextStart, parsed: ParsedEvidence) -> frozenset[str] | None:
     if "cpu-manager-policy-options" in start.settings or start.is_whole:
-        pairs = kubelet_config.pairs(value_in(start.settings, "cpu-manager-policy-options"))
-        return frozenset(name for name, value in pairs.items() if value.lower() in ("true", "t", "1"))
+        return kubelet_config.enabled_options(value_in(start.settings, "cpu-manager-policy-options"))
     if printed := parsed.history.detail(EventKind.OPTIONS):
         return frozenset(name for key, name in _LOGGED_OPTIONS.items() if re.search(f'{key}"?:true', printed.value))
     return None

@@ -30,12 +30,14 @@ FLAG_OF_KEY = {
     "kubeReserved": "kube-reserved",
     "systemReserved": "system-reserved",
     "topologyManagerPolicy": "topology-manager-policy",
+    "topologyManagerPolicyOptions": "topology-manager-policy-options",
+    "topologyManagerScope": "topology-manager-scope",
     "memoryManagerPolicy": "memory-manager-policy",
 }
 _PATH_FLAGS = ("config", "config-dir", "root-dir", "kubeconfig", "hostname-override")
 COPIED_CONFIG = "kubelet-arg-config"  # the name under which `kubelet-arg: config=FILE` is kept
 _REPLACES_ARGS = "kubelet-arg: "
-MERGED_BY_KEY = ("cpu-manager-policy-options", "kube-reserved", "system-reserved")
+MERGED_BY_KEY = ("cpu-manager-policy-options", "topology-manager-policy-options", "kube-reserved", "system-reserved")
 _VALUE = r"""\\?["']?((?:, (?=(?:cpu|memory|ephemeral-storage|pid)=)|[\w,=./:+${}-])*)"""
 _NAMES = "|".join((*FLAG_OF_KEY.values(), *_PATH_FLAGS)).replace("-", "[-_]")
 _FLAG = re.compile(rf"(?<![\w-])--({_NAMES})(?:=|[ \t\0]+\n?){_VALUE}")
@@ -138,7 +140,8 @@ def _has_usable_value(line: str) -> bool:
     """Return whether a pasted flag is a setting. Prose such as "set --reserved-cpus to 2" is not, nor is a path."""
     return "$" not in line and bool(
         re.search(
-            r"policy=(?:[sS]tatic|[nN]one|best-effort|restricted|single-numa-node)$|cpus=\d[\d,-]*$|(?:options|reserved)=\S+=|period=\d",
+            r"policy=(?:[sS]tatic|[nN]one|best-effort|restricted|single-numa-node)$|scope=(?:pod|container)$"
+            r"|cpus=\d[\d,-]*$|(?:options|reserved)=\S+=|period=\d",
             line,
         )
     )
@@ -163,6 +166,11 @@ def settings(item: Item) -> Iterator[tuple[str, Fact[str]]]:
 def pairs(text: str) -> dict[str, str]:
     """Read `cpu=500m,memory=1Gi`."""
     return dict(pair.partition("=")[::2] for pair in text.split(",") if pair)
+
+
+def enabled_options(text: str) -> frozenset[str]:
+    """Return the names that are turned on in `full-pcpus-only=true,align-by-socket=false`."""
+    return frozenset(name for name, value in pairs(text).items() if value.lower() in ("true", "t", "1"))
 
 
 def flags_in(items: list[Item]) -> dict[str, Fact[str]]:

@@ -20,12 +20,13 @@ _CPU_LIST = re.compile(r"(?:On-line CPU\(s\) list|NUMA node(\d{1,4}) CPU\(s\)):\
 
 @dataclass
 class Topology:
-    """A host's CPUs, by NUMA node and by physical core."""
+    """A host's CPUs, by NUMA node, socket and physical core."""
 
     online: Fact[CpuSet] | None = None
     isolated: Fact[CpuSet] | None = None
     numa: dict[int, CpuSet] = field(default_factory=dict)
     cores: list[CpuSet] = field(default_factory=list)
+    sockets: dict[int, CpuSet] = field(default_factory=dict)
     nodes_with_memory: CpuSet | None = None  # node numbers are written as CPU lists are
     listed: CpuSet = NO_CPUS  # the CPUs that lscpu has a row for, online or not
 
@@ -33,6 +34,7 @@ class Topology:
         """Take from another source whatever is still unknown."""
         self.online, self.isolated = self.online or other.online, self.isolated or other.isolated
         self.numa, self.cores = self.numa or other.numa, self.cores or other.cores
+        self.sockets = self.sockets or other.sockets
 
 
 def cpu_list(item: Item) -> Fact[CpuSet]:
@@ -50,6 +52,9 @@ def from_sysfs(items: list[Item]) -> Topology:
             found.nodes_with_memory = cpu_list(item).value
         elif item.path.endswith("/thread_siblings_list"):
             cores.add(CpuSet.parse(item.text.strip()))
+        elif cpu := re.search(r"/cpu(\d+)/topology/physical_package_id$", item.path):
+            if re.fullmatch(r"-?\d{1,9}", socket := item.text.strip()):  # -1 where the firmware does not say
+                found.sockets[int(socket)] = found.sockets.get(int(socket), NO_CPUS) | CpuSet.parse(cpu[1])
         elif node := re.search(r"/node(\d+)/cpulist$", item.path):
             found.numa[int(node[1])] = CpuSet.parse(item.text.strip())
         elif item.path.endswith(("/isolated", "/host.info")):  # a bundle has a copy in host.info
@@ -92,6 +97,7 @@ def from_lscpu(items: list[Item]) -> Topology:
 
 def _from_table(item: Item, rows: list[list[str]]) -> Topology:
     numa: dict[int, CpuSet] = {}
+    sockets: dict[int, CpuSet] = {}
     cores: dict[tuple[str, str], CpuSet] = {}
     for row in (dict(zip(rows[0], cells)) for cells in rows[1:] if len(cells) >= min(len(rows[0]), 4)):
         if not row.get("CPU", "").isdecimal() or not row.get("CORE", "").isdecimal():
@@ -102,7 +108,9 @@ def _from_table(item: Item, rows: list[list[str]]) -> Topology:
         if row.get("ONLINE") != "no":
             numa[node] = CpuSet.union((numa.get(node), cpu))
             cores[core] = CpuSet.union((cores.get(core), cpu))
+            if core[0].isdecimal():
+                sockets[int(core[0])] = CpuSet.union((sockets.get(int(core[0])), cpu))
     online = CpuSet.union(numa.values())
     fact = Fact(online, Evidence(item.path, item.line, f"lscpu -e lists CPUs {online}")) if online else None
     listed = CpuSet.union(CpuSet.parse(row[0]) for row in rows if row[0].isdecimal())
-    return Topology(fact, None, dict(sorted(numa.items())), sorted(cores.values(), key=min), listed=listed)
+    return Topology(fact, None, dict(sorted(numa.items())), sorted(cores.values(), key=min), sockets, listed=listed)

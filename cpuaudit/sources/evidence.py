@@ -92,6 +92,8 @@ class Kind(Enum):
     TABLE_AFTER_STATE = "table-after-state", "the sign that a pasted table is later than the state file", Trait.NONE
     STATE_TIME = "state-time", "the time at which a bundle's state file was taken", Trait.NONE
     UNTERMINATED = "unterminated", "a file whose last line has no newline", Trait.NONE
+    # Captures of formats 1 and 2 left out the topology manager's scope, most node labels, and devices.
+    OLD_FORMAT = "old-format", "the sign that a capture lacks what a plan reads", Trait.NONE
 
     _value_: str
 
@@ -236,7 +238,8 @@ SAMPLE = (
     *_in_order(CONFIG, "config"),
     EvidenceSpec(
         Kind.TOPOLOGY,
-        "/sys/devices/system/cpu/{online,isolated,cpu[0-9]*/topology/thread_siblings_list} "
+        "/sys/devices/system/cpu/{online,isolated} "
+        "/sys/devices/system/cpu/cpu[0-9]*/topology/{thread_siblings_list,physical_package_id} "
         "/sys/devices/system/node/{node[0-9]*/cpulist,has_memory}",
     ),
     EvidenceSpec(Kind.INTERRUPTS, "/proc/irq/[0-9]*/{effective,smp}_affinity_list"),

@@ -56,7 +56,11 @@ def load(source: str, content: IO[bytes]) -> list[Capture]:
         document = json.loads(data)
         if document["format"] > FORMAT:
             raise AuditError(f"{source} is a capture of format {document['format']}; upgrade cpuaudit to read it")
-        return [_capture(source, host) for host in document["hosts"]]
+        captures = [_capture(source, host) for host in document["hosts"]]
+        if document["format"] < 3:
+            for capture in captures:
+                capture.add(Kind.OLD_FORMAT, Item(source, str(document["format"])))
+        return captures
     except (ValueError, KeyError, TypeError, RecursionError, ParseError):
         raise AuditError(f"{source} is a damaged capture; take or copy it again") from None
 
