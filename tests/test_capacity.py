@@ -1,6 +1,8 @@
 import csv
 import json
 
+import pytest
+
 from tests.support.command import cpuaudit
 from tests.support.hosts import ISOLCPUS, STATE, Container, Host, healthy
 from tests.support.tools import free_port
@@ -69,9 +71,63 @@ def test_finished_pods_are_mentioned_only_if_they_make_a_difference(tmp_path):
     assert "8 CPUs requested in batch" in note
 
 
-def test_full_pcpus_only_counts_whole_cores(tmp_path):
-    host = Host([Container("t/a-0", entry="3,5", limit="2")], release=None, options=("full-pcpus-only",))
+def test_full_pcpus_only_counts_as_kubelet_does(tmp_path):
+    """It takes multiples of a core's threads, and leaves out the siblings of reserved CPUs, but no others."""
+    containers = [Container("t/a-0", entry="4,6", limit="2")]
+    host = Host(containers, platform="0,2", release=None, options=("full-pcpus-only",), kubernetes="1.34.1")
     assert capacity(host.write(tmp_path / "h"))["nodes"][0]["largest_pinned_pod"] == 10
+
+
+def with_api(host, folder, *more, allocatable=None):
+    objects = host.objects()
+    objects["items"][0]["status"] = {"allocatable": allocatable}
+    objects["items"] += more
+    (folder / "api.json").write_text(json.dumps(objects))
+    return host.write(folder / "root"), "--kube-json", folder / "api.json"
+
+
+def waiting(name, spec):
+    return {"kind": "Pod", "metadata": {"name": name, "namespace": "queue"}, "spec": spec}
+
+
+def test_a_pod_must_fit_on_one_numa_node_if_kubelet_says_so(tmp_path):
+    host = healthy(topology_policy="single-numa-node")  # 2 and 8 CPUs are free
+    found = capacity(*with_api(host, tmp_path, waiting("eight", pinned("8")), waiting("nine", pinned("9"))))
+    assert [row["largest_pinned_pod"] for row in found["nodes"]] == [8, 2, 8]
+    assert {row["pod"]: row["fits_on"] for row in found["waiting"]} == {
+        "queue/eight": ["controller-0"],
+        "queue/nine": [],
+    }
+
+
+@pytest.mark.parametrize(("offered", "fits_on"), [("4", ["controller-0"]), ("0", [])])
+def test_isolated_cpus_fit_only_where_the_node_offers_them(tmp_path, offered, fits_on):
+    pod, allocatable = waiting("du", pinned("2", ISOLCPUS)), {"cpu": "10", ISOLCPUS: offered}
+    found = capacity(*with_api(healthy(isolated="12-15"), tmp_path, pod, allocatable=allocatable))
+    assert [row["fits_on"] for row in found["waiting"]] == [fits_on]
+
+
+def test_an_option_that_could_refuse_a_pod_makes_the_fit_unknown(tmp_path):
+    result = cpuaudit("capacity", Host(release=None, options=("vendor-option",)).write(tmp_path / "h"))
+    assert (result.status, "what fits is unknown" in result.stdout.splitlines()[0]) == (3, True)
+    assert "does not model the CPU manager's option vendor-option" in result.words
+
+
+def test_a_fleet_opens_with_its_sites(tmp_path):
+    healthy().write(tmp_path / "north" / "controller-0")
+    healthy("controller-0", Container("ran/du-0", entry="8-13", limit="6")).write(tmp_path / "south" / "controller-0")
+    sites = cpuaudit("capacity", "./north", "./south", "-f", "json", cwd=tmp_path).json["sites"]
+    assert [(row["system"], row["largest_pinned_pod"], row["waiting"]) for row in sites] == [
+        ("south", 4, None),
+        ("north", 10, None),
+    ]
+    assert cpuaudit("capacity", tmp_path / "north", tmp_path / "south").stdout.splitlines()[2].startswith("Sites")
+
+
+def test_a_saved_result_is_told_what_has_the_evidence(tmp_path):
+    cpuaudit("scan", "--demo", "-o", tmp_path / "result.json")
+    result = cpuaudit("capacity", tmp_path / "result.json")
+    assert (result.status, "`cpuaudit capture` has what is needed" in result.stderr) == (3, True)
 
 
 SIDECAR = {"restartPolicy": "Always"}
@@ -110,7 +166,7 @@ def test_requests_equal_what_quota_admission_charges(api, tmp_path):
 
 
 def test_finished_pods_and_where_waiting_pods_fit(api, tmp_path):
-    api.add_node("small")
+    api.add_node("small", more={ISOLCPUS: "4"})
     api.add_node("large")
     api.add_node("leaving", spec={"taints": [{"key": "ToBeDeletedByClusterAutoscaler", "effect": "NoSchedule"}]})
     hosts = (healthy("small", isolated="12-15"), Host(name="large"), Host(name="leaving", online="0-63"))

@@ -6,15 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from cpuaudit.accounting.supply import (
-    Supply,
-    exclusive_cpus_of,
-    is_supply_known,
-    isolated_cpus,
-    peak,
-    requested_millicores,
-    supply_of,
-)
+from cpuaudit.accounting.supply import Supply, is_supply_known, why_closed
+from cpuaudit.allocator import Allocator, Demand
 from cpuaudit.distributions.interface import Traces
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.model.containers import PINNED_POOLS
@@ -26,6 +19,15 @@ from cpuaudit.parsers.kube import Cluster
 from cpuaudit.text import count
 
 _OFFERS_NOTHING = ("gone", "not-applicable", "offline")  # so its free CPUs need not be known
+_SITE_COLUMNS = {
+    "system": "SITE",
+    "nodes": "NODES",
+    "free_exclusive": "FREE EXCLUSIVE",
+    "free_isolated": "FREE ISOLATED",
+    "largest_pinned_pod": "FITS",
+    "waiting": "WAITING PODS",
+    "note": "NOTE",
+}
 _POOL_COLUMNS = {
     "node": "NODE",
     "numa": "NUMA",
@@ -63,11 +65,12 @@ _PENDING_COLUMNS = {
 
 
 class Scanned(NamedTuple):
-    """A host, with the API data that it was judged by, and its distribution if it was read."""
+    """A host, with the API data that it was judged by, and its distribution and allocator if it was read."""
 
     host: Host
     cluster: Cluster | None
     distribution: Distribution | None
+    allocator: Allocator | None
 
 
 def measure(hosts: list[Scanned]) -> Figures:
@@ -79,9 +82,12 @@ def measure(hosts: list[Scanned]) -> Figures:
     def rows(rows_of: Callable[[_System], Iterator[Row]]) -> list[Row]:
         return [{"system": system.name, **row} for system in systems for row in rows_of(system)]
 
+    waiting = rows(_waiting)
+    sites = _sites(systems, waiting) if len(systems) > 1 else []
     return Figures(
         _headline(everyone, unknown=sum(len(system.unknown) for system in systems)),
         [
+            Table("sites", "Sites, those with the least room first", _SITE_COLUMNS, sites),
             Table(
                 "nodes",
                 "CPUs in each pool, and the largest pinned pod that fits",
@@ -96,12 +102,7 @@ def measure(hosts: list[Scanned]) -> Figures:
                 namespaces := rows(lambda system: _namespaces(system.hosts, system.cluster)),
                 data_only=("finished", "kube_state_metrics"),
             ),
-            Table(
-                "waiting",
-                "Pods that wait for pinned CPUs",
-                {**columns, **_PENDING_COLUMNS},
-                rows(_waiting),
-            ),
+            Table("waiting", "Pods that wait for pinned CPUs", {**columns, **_PENDING_COLUMNS}, waiting),
         ],
         gaps=[gap for system in systems for gap in system.gaps()],
         notes=[
@@ -118,9 +119,9 @@ class _System:
         self.name, self.hosts, self.cluster = name, [each.host for each in scanned], cluster
         self.supplies: list[Supply] = []
         self.unknown: list[Host] = []
-        for host, _, distribution in scanned:
-            if distribution and is_supply_known(host):
-                self.supplies.append(supply_of(host, distribution, cluster))
+        for host, _, distribution, allocator in scanned:
+            if distribution and allocator and is_supply_known(host):
+                self.supplies.append(Supply(host, distribution, allocator, why_closed(host, cluster)))
             elif host.status not in _OFFERS_NOTHING:
                 self.unknown.append(host)
 
@@ -130,6 +131,9 @@ class _System:
                 yield (
                     f"{host.label}: {host.gaps[0] if host.gaps else 'its free CPUs are unknown without the state file'}"
                 )
+        for supply in self.supplies:
+            if supply.why_unknown:
+                yield f"{supply.host.label}: what fits is unknown, since {supply.why_unknown}"
         if self.cluster.problem:
             yield self.cluster.problem
 
@@ -137,6 +141,10 @@ class _System:
         for host in self.hosts:
             if host.status == "offline":
                 yield f"{host.label}: {host.gaps[0]}"
+        for supply in self.supplies:
+            for doubt in supply.allocator.behaviour.assumptions:
+                if doubt.vital and not supply.closed_because:
+                    yield f"{supply.host.label}: {doubt.text}"
         if not self.cluster.pods and any(host.status != "offline" for host in self.hosts):
             yield "without the API, requests, quotas and waiting pods are unknown"
         if unscanned := self.cluster.nodes.keys() - {
@@ -163,13 +171,41 @@ def _joined(clusters: list[Cluster]) -> Cluster:
 def _headline(supplies: list[Supply], unknown: int) -> str:
     if not supplies:
         return "The free CPUs are unknown: no node with a split between platform and application CPUs could be read"
-    free = sum(len(supply.free_exclusive) for supply in supplies if not supply.closed_because)
-    largest = max(supply.largest_pod() for supply in supplies)
+    largest = _largest_pod(supplies)
+    fits = "what fits is unknown" if largest is None else f"the largest pinned pod that fits has {largest}"
     others = f"; {count(unknown, 'more host')} could not be read" if unknown else ""
-    return (
-        f"{count(free, 'exclusive CPU')} free on {count(len(supplies), 'node')}; the largest pinned pod that "
-        f"fits has {largest}{others}"
-    )
+    return f"{count(_free_exclusive(supplies), 'exclusive CPU')} free on {count(len(supplies), 'node')}; {fits}{others}"
+
+
+def _free_exclusive(supplies: list[Supply]) -> int:
+    return sum(len(supply.free_exclusive) for supply in supplies if not supply.closed_because)
+
+
+def _largest_pod(supplies: list[Supply]) -> int | None:
+    """Return the size of the largest pod that is known to fit. None if none does, but some node's answer is unknown."""
+    sizes = [supply.largest_pod() for supply in supplies]
+    return max(filter(None, sizes), default=0 if sizes and None not in sizes else None)
+
+
+def _sites(systems: list[_System], waiting: list[Row]) -> list[Row]:
+    waiting_in = Counter(str(row["system"]) for row in waiting)
+    largest = {system: _largest_pod(system.supplies) for system in systems}
+    rows: list[Row] = []
+    for system in sorted(systems, key=lambda each: largest[each] or 0):
+        supplies = system.supplies
+        free_isolated = sum(len(each.allocator.free_isolated) for each in supplies if not each.closed_because)
+        rows.append(
+            {
+                "system": system.name,
+                "nodes": len(system.hosts),
+                "free_exclusive": _free_exclusive(supplies) if supplies else None,
+                "free_isolated": free_isolated if supplies else None,
+                "largest_pinned_pod": largest[system],
+                "waiting": waiting_in[str(system.name)] if system.cluster.pods else None,
+                "note": f"{count(len(system.unknown), 'host')} not seen" if system.unknown else None,
+            }
+        )
+    return rows
 
 
 def _about_finished_pods(namespaces: list[Row]) -> Iterator[str]:
@@ -199,9 +235,10 @@ def _pools(supplies: list[Supply]) -> Iterator[Row]:
 def _holdings(supplies: list[Supply]) -> Iterator[Row]:
     for supply in supplies:
         stranded = CpuSet.union(finding.cpus for finding in supply.host.findings if finding.rule == "stranded-cpus")
+        allocator = supply.allocator
         pools = {
             "exclusive": (supply.host.cpus.exclusive or NO_CPUS, supply.free_exclusive),
-            "isolated": (supply.isolated - supply.free_isolated, supply.free_isolated),
+            "isolated": (allocator.isolated - allocator.free_isolated, allocator.free_isolated),
         }
         for place, area in _areas(supply.host):
             for pool, (taken, free) in pools.items():
@@ -228,8 +265,9 @@ def _namespaces(hosts: list[Host], cluster: Cluster) -> Iterator[Row]:
         # kube-state-metrics sums application containers alone, whatever the pod's phase.
         shown = sum(spec.millicores for spec in pod.containers if spec.kind == "app")
         total["kube_state_metrics"] += shown
-        total["finished" if pod.finished else "requested"] += shown if pod.finished else requested_millicores(pod)
-        total["pending"] += requested_millicores(pod) if pod.phase == "Pending" else 0
+        requested = pod.requests.get("cpu", 0)
+        total["finished" if pod.finished else "requested"] += shown if pod.finished else requested
+        total["pending"] += requested if pod.phase == "Pending" else 0
     for namespace, total in sorted(totals.items()):
         quota = cluster.quota_millicores.get(namespace)
         cpus: Row = {
@@ -252,14 +290,17 @@ def _waiting(system: _System) -> Iterator[Row]:
     for pod in cluster.pods:
         if not pod.refusal and (pod.phase != "Pending" or pod.uid in admitted):
             continue
-        exclusive = max(peak(pod, exclusive_cpus_of(pod, cluster, each)) for each in static or [Distribution(Traces())])
-        isolated = isolated_cpus(pod)
+        labels = cluster.namespace_labels.get(pod.namespace)
+        demands = [Demand.of(pod, each, labels) for each in static or [Distribution(Traces())]]
+        exclusive, isolated = max(each.exclusive for each in demands), demands[0].isolated
         if exclusive or isolated:
-            fits_on = [supply.host.label for supply in system.supplies if supply.fits(pod, cluster)]
+            answers = {supply.host.label: supply.fits(pod, cluster) for supply in system.supplies}
+            fits_on = [label for label, fits in answers.items() if fits]
+            may_fit_elsewhere = system.unknown or None in answers.values()
             yield {
                 "pod": f"{pod.namespace}/{pod.name}",
                 "state": pod.refusal or pod.phase,
                 "exclusive": exclusive,
                 "isolated": isolated,
-                "fits_on": None if system.unknown and not fits_on else fits_on,
+                "fits_on": None if may_fit_elsewhere and not fits_on else fits_on,
             }

@@ -36,5 +36,6 @@ def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
         for outcome in outcomes
     ]
     distributions = (outcome.distribution for outcome in outcomes)
-    figures = capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions)))
+    allocators = (outcome.allocator for outcome in outcomes)
+    figures = capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions, allocators)))
     output.figures(replace(figures, notes=[*figures.notes, *scanner.notes]), interrupted=scanner.interrupted.is_set())

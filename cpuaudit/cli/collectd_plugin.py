@@ -15,7 +15,7 @@ from cpuaudit.cli.output import write_whole
 from cpuaudit.errors import UsageError
 
 _PACKAGES = Path(__file__).parent.parent.parent
-_ENGINE = ("model", "distributions", "sources", "parsers", "node", "remedies", "rules", "monitor")
+_ENGINE = ("model", "distributions", "sources", "parsers", "node", "allocator", "remedies", "rules", "monitor")
 _SAMPLES = _PACKAGES / "collectd_plugins"
 _ALARM_ID = "100.190"  # StarlingX has no range for other people's alarms, and does not use this one
 _EVENT_ID = "100.191"

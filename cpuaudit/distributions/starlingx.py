@@ -25,6 +25,7 @@ HIERADATA = "/opt/platform/puppet/*/hieradata/system.yaml"
 # From 25.09, the pods that have the platform label are under a cgroup root of their own.
 _PLATFORM_ROOT = re.compile(r"k8s-?infra[-_]stx")
 _LABELS_SINCE: Version = (24, 9)
+_ALIGNS_ISOLATED_SINCE: Version = (26, 3)
 _ISOLATES_BY_QOS_SINCE = (1, 26)  # of Kubernetes
 
 _NOT_PORTED_TO_1_27 = ("node-feature-discovery", "intel-power", "power-metrics", "sriov-fec-system")
@@ -78,6 +79,7 @@ class StarlingX(Distribution):
         self.confines_services = _has_own_files(traces)
         self.reserves_more_than_platform = _has_own_files(traces)  # the vswitch CPUs too
         self.relabelling_restarts_pods = _has_platform_root(traces)
+        self.aligns_isolated_cpus = (release or (0,)) >= _ALIGNS_ISOLATED_SINCE
         self._reads_label = _reads_platform_label(release, traces)
         self._listed = _kubelets_list(release or (0,), traces.kubernetes)
         self._always_labelled = _up_to(release or (0,), _LABELLED_BY_BOOTSTRAP)

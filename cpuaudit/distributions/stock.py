@@ -48,6 +48,7 @@ class Distribution:
     reserves_more_than_platform = False
     confines_services = False  # it keeps the host's own services on the platform CPUs
     knows_isolated_cpus = False  # its kubelet sets them aside, and hands them out on request
+    aligns_isolated_cpus = False  # their device plugin tells the topology manager which NUMA node each is on
 
     def __init__(self, traces: Traces) -> None:
         self.traces = traces

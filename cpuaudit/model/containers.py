@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
@@ -11,6 +13,7 @@ from cpuaudit.model.facts import Evidence, Fact
 
 State = Literal["running", "exited", "unknown"]
 Role = Literal["platform", "application", "unknown"]
+ContainerKind = Literal["app", "init", "sidecar"]
 Pool = Literal["platform", "exclusive", "isolated", "shared", "unknown"]
 PINNED_POOLS: tuple[Pool, ...] = ("exclusive", "isolated")  # a container in one of these has CPUs of its own
 
@@ -90,13 +93,13 @@ class ContainerSpec:
     """A container as the API describes it."""
 
     name: str
-    kind: Literal["app", "init", "sidecar"]
+    kind: ContainerKind
     millicores: int  # requested
     isolated: int
     not_guaranteed: str | None  # why this container keeps its pod out of the Guaranteed class
     id: str | None
     state: State
-    resized_millicores: int  # what the scheduler counts during a resize
+    requests: dict[str, int]  # of each resource, in thousandths, as the scheduler counts them during a resize too
     is_resizable: bool  # its status says what it was allocated, as it does where pods can be resized in place
 
 
@@ -119,10 +122,19 @@ class Pod:
     deleted: bool
     managed: bool
     crio_requests: frozenset[str]
-    pod_level_millicores: int | None
+    pod_level_requests: dict[str, int]
     has_pod_level_resources: bool
-    overhead_millicores: int
+    overhead: dict[str, int]
     spared_because: str | None  # why the descheduler would leave it alone
+    created: str | None
+
+    @cached_property
+    def requests(self) -> dict[str, int]:
+        """What the scheduler and kubelet set aside for it of each resource, in thousandths."""
+        names = dict.fromkeys(name for spec in self.containers for name in spec.requests)
+        own = {name: peak((spec.kind, spec.requests.get(name, 0)) for spec in self.containers) for name in names}
+        own.update(self.pod_level_requests)
+        return {name: own.get(name, 0) + self.overhead.get(name, 0) for name in (*own, *self.overhead)} | {"pods": 1000}
 
     @property
     def finished(self) -> bool:
@@ -130,6 +142,20 @@ class Pod:
 
     def container(self, name: str | None) -> ContainerSpec | None:
         return next((spec for spec in self.containers if spec.name == name), None)
+
+
+def peak(needs: Iterable[tuple[ContainerKind, int]]) -> int:
+    """Return the most of a resource that a pod needs at any one time, from what each of its containers needs.
+
+    Kubernetes' own formula: sidecars run beside every later init container, and beside the application.
+    """
+    lasting = highest = 0
+    for kind, need in needs:
+        if kind == "init":
+            highest = max(highest, lasting + need)
+        else:
+            lasting += need
+    return max(highest, lasting)
 
 
 class Moment(Enum):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from cpuaudit.distributions.interface import PlatformPods
 from cpuaudit.distributions.stock import Distribution
-from cpuaudit.model.containers import PINNED_POOLS, Container, Moment, Process
+from cpuaudit.model.containers import ISOLATED_RESOURCE, PINNED_POOLS, Container, Moment, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Fact, Gap, value_of
 from cpuaudit.model.policy import Policy
@@ -110,7 +110,7 @@ class Node:
         """Whether pods can request isolated CPUs here, through StarlingX's device plugin."""
         return bool(
             (self.parsed.devices and self.parsed.devices.offered)
-            or (self.api.node and self.api.node.offers_isolated)
+            or (self.api.node and ISOLATED_RESOURCE in self.api.node.allocatable)
             or EventKind.ISOLATED in self.history.latest
             or any(spec.isolated for pod in self.api.pods for spec in pod.containers)
         )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
 from cpuaudit.model import identity
-from cpuaudit.model.containers import ISOLATED_RESOURCE, ContainerSpec, Pod, State
+from cpuaudit.model.containers import ISOLATED_RESOURCE, ContainerKind, ContainerSpec, Pod, State
 from cpuaudit.parsers import workload
 from cpuaudit.parsers.kube_objects import CONFIG_HASH, FORCE_EVICT, HELM_LABELS, MANAGED, WORKLOAD_KINDS, Json
 from cpuaudit.parsers.quantity import milli
@@ -24,6 +24,14 @@ _REFUSALS = (
 _SYSTEM_CRITICAL = 2_000_000_000
 
 
+class Taint(NamedTuple):
+    """A node's taint. An old capture has only its key."""
+
+    key: str
+    value: str
+    effect: str
+
+
 @dataclass(frozen=True)
 class ApiNode:
     """A node as the API describes it."""
@@ -32,11 +40,14 @@ class ApiNode:
     address: str | None
     version: str | None
     labels: dict[str, str]
-    being_removed: bool
+    taints: tuple[Taint, ...]
     cordoned: bool
     ready: bool
-    offers_isolated: bool
-    millicores: int  # allocatable
+    allocatable: dict[str, int]  # of each resource, in thousandths
+
+    @property
+    def being_removed(self) -> bool:
+        return any(taint.key == "ToBeDeletedByClusterAutoscaler" for taint in self.taints)
 
 
 @dataclass
@@ -112,16 +123,22 @@ def _node(meta: Json, spec: Json, status: Json) -> ApiNode:
         address=next(addresses, None),
         version=status.get("nodeInfo", {}).get("kubeletVersion"),
         labels=meta.get("labels", {}),
-        being_removed=any(taint["key"] == "ToBeDeletedByClusterAutoscaler" for taint in spec.get("taints", ())),
+        taints=tuple(
+            Taint(each["key"], each.get("value", ""), each.get("effect", "")) for each in spec.get("taints", ())
+        ),
         cordoned=bool(spec.get("unschedulable")),
         ready=all(each.get("status") == "True" for each in status.get("conditions", ()) if each["type"] == "Ready"),
-        offers_isolated=_amount(status.get("allocatable", {}), ISOLATED_RESOURCE) > 0,
-        millicores=_amount(status.get("allocatable", {}), "cpu"),
+        allocatable=_amounts(status.get("allocatable", {})),
     )
 
 
 def _amount(amounts: Json, resource: str) -> int:
     return milli(str(amounts.get(resource, 0)))
+
+
+def _amounts(amounts: Json) -> dict[str, int]:
+    """Return each amount that is not zero, in thousandths."""
+    return {name: amount for name, text in amounts.items() if (amount := milli(str(text or 0)))}
 
 
 def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
@@ -144,7 +161,7 @@ def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
         phase=phase,
         refusal=refusal,
         cpu_refusal=refusal and cpu_refusal,
-        qos=status.get("qosClass") or ("Burstable" if any(c.not_guaranteed for c in containers) else "Guaranteed"),
+        qos=status.get("qosClass") or _qos(containers),
         workload=workload.from_owner(
             meta["name"],
             spec.get("nodeName"),
@@ -158,11 +175,19 @@ def _pod(found: Json, meta: Json, spec: Json, status: Json) -> Pod:
         deleted="deletionTimestamp" in meta,
         managed=MANAGED in annotations,
         crio_requests=frozenset(found.get("crio", ())),
-        pod_level_millicores=_amount(pod_level.get("requests", {}), "cpu") or None,
+        pod_level_requests=_amounts(pod_level.get("requests", {})),
         has_pod_level_resources=any(pod_level.values()),
-        overhead_millicores=_amount(spec.get("overhead", {}), "cpu"),
+        overhead=_amounts(spec.get("overhead", {})),
         spared_because=None if FORCE_EVICT in annotations else _spared_because(meta, spec, owner.get("kind")),
+        created=found.get("created"),
     )
+
+
+def _qos(containers: tuple[ContainerSpec, ...]) -> str:
+    if not any(each.not_guaranteed for each in containers):
+        return "Guaranteed"
+    has_requests = any(name in each.requests for each in containers for name in ("cpu", "memory"))
+    return "Burstable" if has_requests else "BestEffort"
 
 
 def _containers(spec: Json, status: Json, resizing: str | None) -> tuple[ContainerSpec, ...]:
@@ -177,7 +202,7 @@ def _containers(spec: Json, status: Json, resizing: str | None) -> tuple[Contain
 def _container(container: Json, key: str, status: Json, resizing: str | None) -> ContainerSpec:
     limits = container.get("resources", {}).get("limits", {})
     requests = {**limits, **container.get("resources", {}).get("requests", {})}
-    kind: Literal["app", "init", "sidecar"] = "app"
+    kind: ContainerKind = "app"
     if key == "initContainers":
         kind = "sidecar" if container.get("restartPolicy") == "Always" else "init"
     now = status.get("state", {})
@@ -189,6 +214,7 @@ def _container(container: Json, key: str, status: Json, resizing: str | None) ->
         state = "exited"
     granted = [status.get("allocatedResources", {}), status.get("resources", {}).get("requests", {})]
     sizes = granted if resizing == "Infeasible" else [requests, *granted]
+    counted = max(_amount(amounts, "cpu") for amounts in sizes)
     allocated = _amount(granted[0], "cpu") or _amount(granted[1], "cpu")
     return ContainerSpec(
         name=container["name"],
@@ -199,7 +225,7 @@ def _container(container: Json, key: str, status: Json, resizing: str | None) ->
         not_guaranteed=_not_guaranteed(requests, limits),
         id=status.get("containerID", "").rpartition("/")[2] or None,
         state=state,
-        resized_millicores=max(_amount(amounts, "cpu") for amounts in sizes),
+        requests=_amounts(requests) | ({"cpu": counted} if counted else {}),
         is_resizable=bool(allocated),
     )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.containers import ISOLATED_RESOURCE, PLATFORM_LABEL
+from cpuaudit.model.containers import PLATFORM_LABEL
 from cpuaudit.parsers.names import crio_requests_in
 
 Json = dict[str, Any]
@@ -31,14 +31,13 @@ def _only(*keys: str, **nested: Any) -> Json:
 
 
 # Objects hold environment values and free-form annotations, so only these keys are ever kept.
-_AMOUNTS = _only("cpu", "memory", ISOLATED_RESOURCE)
-_RESOURCES = _only(requests=_AMOUNTS, limits=_AMOUNTS)
+_RESOURCES = _only("requests", "limits")
 _CONTAINER = _only("name", "restartPolicy", resources=_RESOURCES)
 _STATUS = _only(
     "name",
     "containerID",
+    "allocatedResources",
     state=_only(running={}, terminated={}, waiting={}),
-    allocatedResources=_AMOUNTS,
     resources=_RESOURCES,
 )
 _QUOTA = _only("cpu", "requests.cpu")
@@ -51,26 +50,25 @@ _KEPT = _only(
         ownerReferences=_only("kind", "name", "controller"),
     ),
     spec=_only(
-        *("nodeName", "priority", "unschedulable", "scopes"),
+        *("nodeName", "priority", "unschedulable", "scopes", "overhead"),
         containers=_CONTAINER,
         initContainers=_CONTAINER,
         resources=_RESOURCES,
-        overhead=_AMOUNTS,
         volumes=_only(hostPath={}, emptyDir={}),
-        taints=_only("key"),
+        taints=_only("key", "value", "effect"),
         hard=_QUOTA,
         scopeSelector={},
     ),
     status=_only(
-        *("phase", "reason", "qosClass", "resize"),
+        *("phase", "reason", "qosClass", "resize", "allocatable"),
         conditions=_only("type", "status", "reason"),
         containerStatuses=_STATUS,
         initContainerStatuses=_STATUS,
         addresses=_only("type", "address"),
-        allocatable=_AMOUNTS,
         nodeInfo=_only("kubeletVersion"),
     ),
 )
+_KEPT_OF_A_NODE = {**_KEPT, "metadata": {**_KEPT["metadata"], "labels": None}}  # a pod may select by any of them
 
 
 def objects_in(text: str) -> list[Json]:
@@ -120,11 +118,15 @@ def redact_objects(document: Any) -> Iterator[Json]:
         # The API itself names the kind on the list alone.
         kind = member.get("kind") or document["kind"].removesuffix("List")
         if kind in ("Pod", "Namespace", "Node", "ResourceQuota", *WORKLOAD_KINDS):
-            yield {**_prune(member, _KEPT), "kind": kind, **_derived_keys(member)}
+            yield {
+                **_prune(member, _KEPT_OF_A_NODE if kind == "Node" else _KEPT),
+                "kind": kind,
+                **_derived_keys(member),
+            }
 
 
 def _derived_keys(member: Json) -> Json:
-    """What is kept beyond the listed keys: CRI-O's annotations, and kubelet's words for refusing a pod CPUs."""
+    """What is kept beyond the listed keys: CRI-O's annotations, kubelet's words for a refusal, and a pod's age."""
     metadata = member.get("metadata")
     annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
     pairs = annotations.items() if isinstance(annotations, dict) else ()
@@ -137,7 +139,8 @@ def _derived_keys(member: Json) -> Json:
         if isinstance(status, dict)
         else None
     )
-    derived = {"crio": requests, "cpuRefusal": refusal and refusal[0]}
+    created = member.get("created") or (metadata.get("creationTimestamp") if isinstance(metadata, dict) else None)
+    derived = {"crio": requests, "cpuRefusal": refusal and refusal[0], "created": created and str(created)}
     return {key: value for key, value in derived.items() if value}
 
 

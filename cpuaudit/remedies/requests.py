@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from cpuaudit.allocator.hints import REFUSING_POLICIES
 from cpuaudit.model.containers import ISOLATED_RESOURCE, Container
 from cpuaudit.model.faults import Step
 from cpuaudit.node import Node
@@ -116,7 +117,7 @@ def part_of_a_core(scene: Scene) -> Iterator[Step]:
 @cause("across-numa-nodes", "Kubelet has spread the CPUs of {} over NUMA nodes")
 def across_numa_nodes(scene: Scene) -> Iterator[Step]:
     node, policy = scene.node, scene.node.kubelet.topology_policy
-    if policy not in room.ONE_NUMA_NODE:
+    if policy not in REFUSING_POLICIES:
         has = f"This kubelet has {policy}" if policy else "No such setting was seen here"
         yield room.show_the_node(
             node,

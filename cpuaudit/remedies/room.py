@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
+from cpuaudit.allocator import Allocator, Demand, allocator_of
 from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import value_of
@@ -12,25 +14,43 @@ from cpuaudit.node import Node
 from cpuaudit.remedies import pods
 from cpuaudit.text import count, shell_word
 
-ONE_NUMA_NODE = ("single-numa-node", "restricted")
-
 
 def is_enough(node: Node, containers: list[Container], size_of: Callable[[Container], int]) -> bool:
     """Return whether kubelet is sure to give each container that many exclusive CPUs, and to keep a shared pool."""
-    sizes = [size_of(each) for each in {each.id or str(each): each for each in containers}.values()]
-    if not any(sizes):
+    by_pod: dict[str | None, list[Container]] = {}
+    for each in {each.id or str(each): each for each in containers}.values():
+        by_pod.setdefault(each.pod_key, []).append(each)
+    demands = [_demand(members, size_of) for members in by_pod.values()]
+    if not any(demand.claims for demand in demands):
         return True
-    if node.kubelet.has("full-pcpus-only") and any(size % core_size(node) for size in sizes):
-        return False
+    allocator = allocator_of(node).by_count().release(CpuSet.union(map(held_by, containers)))
+    allocator = replace(allocator, unrequested=None)  # each new pod takes the place of an old one
     # The remedies of other faults may be followed first.
-    wanted = sum(sizes) + sum(_still_owed(node, each) for each in node.containers if each not in containers)
-    free = (node.free or NO_CPUS) | CpuSet.union(map(held_by, containers))
-    if wanted >= len(free):
-        return False
-    if node.kubelet.has("full-pcpus-only"):
-        free = CpuSet.union(core for core in node.topology.cores if core <= free)
-    places = list(node.topology.numa.values()) if node.kubelet.topology_policy in ONE_NUMA_NODE else [free]
-    return any(wanted <= len(free & place) for place in places)
+    for other in node.containers:
+        if (owed := _still_owed(node, other)) and other not in containers:
+            allocator = allocator.admit(Demand.of_sizes(owed)).after
+    for demand in demands:
+        admission = allocator.admit(demand)
+        if not admission.is_admitted or any(doubt.vital for doubt in admission.doubts):
+            return False
+        if not all(_is_aligned(allocator, grant.cpus or NO_CPUS) for grant in admission.grants):
+            return False
+        allocator = admission.after
+    return bool(allocator.free)
+
+
+def _demand(containers: list[Container], size_of: Callable[[Container], int]) -> Demand:
+    pod = containers[0].api_pod
+    demand = Demand.of_sizes(*map(size_of, containers))
+    return replace(demand, requests=pod.requests if pod else {}, is_guaranteed=True)
+
+
+def _is_aligned(allocator: Allocator, cpus: CpuSet) -> bool:
+    """Return whether some CPUs are on whole cores, and on one NUMA node, if kubelet's settings aim at those."""
+    machine, behaviour = allocator.machine, allocator.behaviour
+    splits_a_core = behaviour.wants_whole_cores and machine.with_siblings(cpus) != cpus
+    spans_numa_nodes = behaviour.refuses_by_topology and not any(cpus <= each for each in machine.numa_nodes)
+    return not (splits_a_core or spans_numa_nodes)
 
 
 def _still_owed(node: Node, container: Container) -> int:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cpuaudit.model.containers import PINNED_POOLS, Container, Moment
+from cpuaudit.allocator import Allocator, Demand, allocator_of
+from cpuaudit.model.containers import PINNED_POOLS, Container, Moment, Pod
 from cpuaudit.model.facts import Evidence, Gap, evidence_of, value_of
 from cpuaudit.node import Node, reasons
 from cpuaudit.remedies import kubelet_settings, requests
@@ -143,16 +144,19 @@ def _resized(node: Node) -> Iterator[Symptom]:
     needs=[inputs.PODS],
 )
 def admission_refused(node: Node) -> Iterator[Symptom]:
-    for pod in node.api.pods:
-        if not pod.cpu_refusal:
-            continue
+    refused = [pod for pod in node.api.pods if pod.cpu_refusal]
+    if not refused:
+        return
+    allocator = allocator_of(node).by_count()
+    for pod in refused:
         largest = max(pod.containers, key=lambda spec: spec.millicores, default=None)
         container = Container.of(pod, largest.name if largest else None)
         asked = sum(spec.millicores for spec in pod.containers if spec.kind != "init") / 1000
         request = f"It asked for {asked:g} CPU{'' if asked == 1 else 's'}" if asked else "What it asked for is unknown"
         yield Symptom(
             requests.refused.about_workload_of(container),
-            f"kubelet refused it: {pod.cpu_refusal.strip()}. {request}; {_free_now(node)}",
+            f"kubelet refused it: {(pod.cpu_refusal or '').strip()}. {request}; {_free_now(node)}"
+            + _answer_now(node, allocator, pod),
             [
                 Evidence("Kubernetes API", None, f"pod {pod.namespace}/{pod.name} is Failed: {pod.refusal}"),
                 *evidence_of(node.pool),
@@ -160,6 +164,16 @@ def admission_refused(node: Node) -> Iterator[Symptom]:
             container=container,
             rests_on=(inputs.PODS,),
         )
+
+
+def _answer_now(node: Node, allocator: Allocator, pod: Pod) -> str:
+    """Return a sentence on what kubelet would do with the same pod now. Empty if that is in doubt."""
+    demand = Demand.of(pod, node.distribution, node.api.namespace_labels.get(pod.namespace))
+    admission = allocator.admit(demand)
+    if admission.refusal:
+        return f". It would be refused again: {admission.refusal.why}"
+    is_sure = admission.is_admitted and demand.pinned_claims and not any(doubt.vital for doubt in admission.doubts)
+    return ". It would be admitted now" if is_sure else ""
 
 
 def _free_now(node: Node) -> str:

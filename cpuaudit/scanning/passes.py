@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from cpuaudit.allocator import Allocator, allocator_of
 from cpuaudit.distributions.stock import Distribution
 from cpuaudit.errors import AuditError, Unreachable, UsageError
 from cpuaudit.model.identity import Reading
@@ -68,6 +69,7 @@ class Outcome:
     api_nodes: tuple[str, ...] = ()  # all the nodes of its system, if they were listed
     inspection: Any = None
     distribution: Distribution | None = None  # kept with the API data
+    allocator: Allocator | None = None  # the same
     place: FilePlace | None = None  # None for a live host
     listed_nodes: tuple[Reading, ...] = ()  # those in its bundle's own listing
 
@@ -81,16 +83,17 @@ class Auditor:
     uses_api: bool
     takes_everything: bool  # for `capture`
     keeps_api: bool
-    # For `who`: it looks at a host while that is still open, and so has no use for a second sample.
+    # For `who` and `plan`: it looks at a host while that is still open. Neither has a use for a second sample.
     inspect: Callable[[HostEvidence, Node], Any] | None = None
 
     def audit(self, evidence: HostEvidence, name: str | None) -> Outcome:
         """Judge one host. `name` is what to call it if its evidence does not say."""
-        inspection = distribution = None
+        inspection = distribution = allocator = None
         try:
             judgement = self._judge_in_passes(evidence)
             host = describe(judgement)
-            distribution = judgement.node.distribution if self.keeps_api else None
+            if self.keeps_api:
+                distribution, allocator = judgement.node.distribution, allocator_of(judgement.node)
             if self.inspect and host.was_read:
                 inspection = self.inspect(evidence, judgement.node)
         except AuditError as error:
@@ -104,7 +107,7 @@ class Auditor:
         own_cluster = cluster if self.keeps_api and cluster is not self.cluster else None
         own_listing = listings.in_capture(capture) if capture.method is Method.BUNDLE else None
         listed = own_listing.node_readings if own_listing else ()
-        outcome = Outcome(host, None, own_cluster, (), inspection, distribution, evidence.place, listed)
+        outcome = Outcome(host, None, own_cluster, (), inspection, distribution, allocator, evidence.place, listed)
         if not self.takes_everything:
             return outcome
         capture.items[Kind.API] = [listings.as_item(cluster, host.node_name)] if cluster else []

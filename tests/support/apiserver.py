@@ -118,8 +118,11 @@ class ApiServer(ExitStack):
                 )
         self.call("DELETE", "/api/v1/nodes")
 
-    def add_node(self, name, *, labels=None, spec=None, address="127.0.0.1", cpus="14"):
-        status = {"addresses": [{"type": "InternalIP", "address": address}], "allocatable": {"cpu": cpus}}
+    def add_node(self, name, *, labels=None, spec=None, address="127.0.0.1", cpus="14", more=None):
+        status = {
+            "addresses": [{"type": "InternalIP", "address": address}],
+            "allocatable": {"cpu": cpus, **(more or {})},
+        }
         self.call(
             "POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}, "spec": spec, "status": status}
         )

@@ -90,6 +90,7 @@ class Host:
     policy: str = "static"
     configured_policy: str = None
     options: tuple = ()
+    topology_policy: str = None
     cgroup_version: int = 1
     driver: str = "cgroupfs"
     runtime: str = "containerd"
@@ -132,6 +133,7 @@ class Host:
     def _configuration(self):
         policy = self.configured_policy or self.policy
         config = f"kind: KubeletConfiguration\nauthentication: {{token: {SECRET}}}\n"
+        config += f"topologyManagerPolicy: {self.topology_policy}\n" * bool(self.topology_policy)
         if not self.release:
             options = json.dumps(dict.fromkeys(self.options, "true"))
             config += f'cpuManagerPolicy: {policy}\nreservedSystemCPUs: "{self.reserved}"\ncpuManagerPolicyOptions: {options}\n'

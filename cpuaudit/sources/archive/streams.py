@@ -145,7 +145,10 @@ def read_text(name: str, stream: Any, path: str | None = None) -> list[paste.Tex
         raise paste.NoEvidence(f"{name} is a binary file; give text, a tar or zip archive, or a folder")
     if own_reports.is_for_programs(data):
         if own_reports.is_result(data):
-            raise paste.NoEvidence(f"{name} is a saved result; show it with `cpuaudit report`")
+            raise paste.NoEvidence(
+                f"{name} is a saved result; show it with `cpuaudit report`. "
+                "To judge a host again, or for `capacity` and `plan`, a `cpuaudit capture` has what is needed"
+            )
         raise paste.NoEvidence(f"{name} is a report that cpuaudit wrote; give the evidence that it was made from")
     if len(data) > limits.PASTE_BYTES:
         if not is_pod_listing(data):

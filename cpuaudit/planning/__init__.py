@@ -1,0 +1,1 @@
+"""`cpuaudit plan`: what some manifests or settings would do to hosts. plan.py has the steps."""
