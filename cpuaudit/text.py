@@ -50,10 +50,10 @@ def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
 
 
-def listing(names: Iterable[str], most: int = 5) -> str:
+def listing(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
     distinct = list(dict.fromkeys(names))
     rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return ", ".join(distinct[:most]) + rest
+    return separator.join(distinct[:most]) + rest
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:

@@ -10,7 +10,7 @@ from cpuaudit.accounting.supply import Supply, is_supply_known, why_closed
 from cpuaudit.allocator import Allocator, Demand
 from cpuaudit.distributions.interface import Traces
 from cpuaudit.distributions.stock import Distribution
-from cpuaudit.model.containers import PINNED_POOLS
+from cpuaudit.model.containers import PINNED_POOLS, Pod
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.report import Host
 from cpuaudit.model.table import Figures, Row, Table
@@ -124,6 +124,12 @@ class _System:
                 self.supplies.append(Supply(host, distribution, allocator, why_closed(host, cluster)))
             elif host.status not in _OFFERS_NOTHING:
                 self.unknown.append(host)
+
+    def nodes_that_fit(self, pod: Pod) -> list[str] | None:
+        """Return the nodes that would admit a pod. None if none is known to, but some may."""
+        answers = {supply.host.label: supply.fits(pod, self.cluster) for supply in self.supplies}
+        labels = [label for label, fits in answers.items() if fits]
+        return None if not labels and (self.unknown or None in answers.values()) else labels
 
     def gaps(self) -> Iterator[str]:
         for host in self.hosts:
@@ -294,13 +300,10 @@ def _waiting(system: _System) -> Iterator[Row]:
         demands = [Demand.of(pod, each, labels) for each in static or [Distribution(Traces())]]
         exclusive, isolated = max(each.exclusive for each in demands), demands[0].isolated
         if exclusive or isolated:
-            answers = {supply.host.label: supply.fits(pod, cluster) for supply in system.supplies}
-            fits_on = [label for label, fits in answers.items() if fits]
-            may_fit_elsewhere = system.unknown or None in answers.values()
             yield {
                 "pod": f"{pod.namespace}/{pod.name}",
                 "state": pod.refusal or pod.phase,
                 "exclusive": exclusive,
                 "isolated": isolated,
-                "fits_on": None if may_fit_elsewhere and not fits_on else fits_on,
+                "fits_on": system.nodes_that_fit(pod),
             }

@@ -28,7 +28,7 @@ def allocator_of(node: Node) -> Allocator:
     unknowns = [*_unknown_pools(node), *_unmodelled(node, behaviour, machine), *_unseen(node, behaviour)]
     unknown = next((each for each in unknowns if not each.counts_hold), next(iter(unknowns), None))
     # Kubelet drops the entries of pods that have ended before it admits another.
-    holders = _of_live_pods(node)
+    holders = of_live_pods(node)
     held = CpuSet.union(value_of(each.assigned) for each in holders)
     ended = CpuSet.union(value_of(each.assigned) for each in node.pinned if each.pool == "exclusive") - held
     isolated = _offered_isolated_cpus(node)
@@ -43,7 +43,7 @@ def allocator_of(node: Node) -> Allocator:
     )
 
 
-def _of_live_pods(node: Node) -> list[Container]:
+def of_live_pods(node: Node) -> list[Container]:
     """Return the containers of all pods but those that the API shows to have finished or gone."""
     may_run = {each.pod_uid for each in node.containers if each.state != "exited"}
 
@@ -58,8 +58,7 @@ def _of_live_pods(node: Node) -> list[Container]:
 def _offered_isolated_cpus(node: Node) -> CpuSet:
     """Return the isolated CPUs that pods can request. A stock kubelet treats them as any other CPU."""
     is_offered = node.hands_out_isolated or (node.parsed.devices is None and node.distribution.pins_platform_pods)
-    exclusive = (value_of(each.assigned) for each in node.pinned if each.pool == "exclusive")
-    return node.isolated - CpuSet.union((value_of(node.pool), *exclusive)) if is_offered else NO_CPUS
+    return node.isolated if is_offered else NO_CPUS
 
 
 def _unrequested(node: Node) -> dict[str, int] | None:

@@ -13,7 +13,20 @@ from typing import Any
 import click
 
 from cpuaudit import __version__
-from cpuaudit.cli import capacity, capture, check, collectd_plugin, explain, report, scan, serve, usage, verbosity, who
+from cpuaudit.cli import (
+    capacity,
+    capture,
+    check,
+    collectd_plugin,
+    explain,
+    plan,
+    report,
+    scan,
+    serve,
+    usage,
+    verbosity,
+    who,
+)
 from cpuaudit.cli.output import INCOMPLETE, INTERRUPTED, complain, discard
 from cpuaudit.errors import AuditError
 from cpuaudit.text import hide_passwords
@@ -83,5 +96,5 @@ def main() -> None:
     """
 
 
-for _module in (scan, who, capture, report, check, explain, collectd_plugin, serve, usage, capacity):
+for _module in (scan, who, capture, report, check, plan, explain, collectd_plugin, serve, usage, capacity):
     main.add_command(verbosity.option(_module.command))

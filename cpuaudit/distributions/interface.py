@@ -54,6 +54,8 @@ class Traces:
     pool: CpuSet | None = None
     platform: CpuSet | None = None
     platform_entries: tuple[CpuSet, ...] = ()  # entries on reserved CPUs that several pods hold alike
+    # Only for a plan: those whose pods kubelet treats as platform now, where neither its list nor a label says why.
+    platform_namespaces: frozenset[str] = frozenset()
 
 
 class PlatformPods(Enum):

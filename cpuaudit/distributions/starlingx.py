@@ -24,7 +24,21 @@ SETTINGS_FILES = "/etc/platform/{platform,worker_reserved}.conf /etc/build.info"
 HIERADATA = "/opt/platform/puppet/*/hieradata/system.yaml"
 # From 25.09, the pods that have the platform label are under a cgroup root of their own.
 _PLATFORM_ROOT = re.compile(r"k8s-?infra[-_]stx")
+# The newest Kubernetes of each release that has StarlingX's own kubelet.
+KUBERNETES_OF_RELEASE = {
+    "21.05": (1, 18),
+    "21.12": (1, 21),
+    "22.06": (1, 23),
+    "22.12": (1, 24),
+    "24.03": (1, 28),
+    "24.09": (1, 29),
+    "25.09": (1, 33),
+    "26.03": (1, 34),
+    "26.10": (1, 35),
+}
+_PATCHED_SINCE: Version = (21, 5)
 _LABELS_SINCE: Version = (24, 9)
+_ALWAYS_STATIC_SINCE: Version = (24, 9)
 _ALIGNS_ISOLATED_SINCE: Version = (26, 3)
 _ISOLATES_BY_QOS_SINCE = (1, 26)  # of Kubernetes
 
@@ -74,7 +88,7 @@ class StarlingX(Distribution):
 
     def __init__(self, traces: Traces) -> None:
         super().__init__(traces)
-        release = version_in(traces.settings.get("sw_version"))
+        self._release = release = version_in(traces.settings.get("sw_version"))
         self.sets_cpus_by_flags = release is not None
         self.confines_services = _has_own_files(traces)
         self.reserves_more_than_platform = _has_own_files(traces)  # the vswitch CPUs too
@@ -93,6 +107,20 @@ class StarlingX(Distribution):
         if traces.pool is None or traces.platform is None or traces.is_strict:
             return False
         return bool(traces.platform_entries) and not traces.pool.overlaps(traces.platform)
+
+    def in_release(self, release: str) -> Distribution:
+        traces, wanted = self.traces, version_in(release) or (0,)
+        if wanted == self._release:
+            return self
+        becomes_static = wanted >= _ALWAYS_STATIC_SINCE and not self.why_no_split
+        return self.with_traces(
+            settings={**traces.settings, "sw_version": release},
+            kubernetes=KUBERNETES_OF_RELEASE[release],
+            policy="static" if becomes_static else traces.policy,
+            has_patched_output=True,
+            paths=frozenset(),
+            platform_namespaces=frozenset(),
+        )
 
     @property
     def runs_kubelet(self) -> bool:
@@ -138,11 +166,18 @@ class StarlingX(Distribution):
     def reserved_cpus(self) -> ReservedCpus:
         return ReservedCpus.ANYWHERE
 
+    @property
+    def keeps_reserved_cpus_out_of_pool(self) -> bool:
+        if self.traces.policy == "none":  # nothing that it does shows whether it is patched
+            return self.traces.has_patched_output or (self._release or (0,)) >= _PATCHED_SINCE
+        return self.pins_platform_pods
+
     def entitlement(self, container: Container) -> Entitlement:
         stock, spec = super().entitlement(container), container.spec
         if not self.pins_platform_pods:
             return stock
-        if container.namespace in self._listed or self._has_label(container):  # whatever it requests
+        # Whatever it requests.
+        if container.namespace in self._listed or self._has_label(container) or self._was_seen_as_platform(container):
             return Entitlement("platform", 0, self.why_on_platform(container))
         if spec and spec.isolated and stock.pool == "shared":
             qualifies = container.qos != "Guaranteed" and spec.millicores % 1000 == 0
@@ -212,6 +247,10 @@ class StarlingX(Distribution):
 
     def override_platform_label(self, namespace: str, value: str) -> list[Step]:
         return starlingx_commands.override_platform_label(namespace, value)
+
+    def _was_seen_as_platform(self, container: Container) -> bool:
+        is_relabelled = self._reads_label is not False and PLATFORM_LABEL in (container.namespace_labels or {})
+        return container.namespace in self.traces.platform_namespaces and not is_relabelled
 
     def _has_label(self, container: Container) -> bool | None:
         """Return whether a pod or its namespace has the platform label, and this kubelet reads it. None if unknown."""

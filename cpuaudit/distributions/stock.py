@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from cpuaudit.distributions.interface import Entitlement, Paths, PlatformMark, PlatformPods, ReservedCpus, Traces
 from cpuaudit.model.containers import Container, Role
@@ -57,6 +59,14 @@ class Distribution:
     def recognises(cls, traces: Traces) -> bool:
         return any(path.startswith(cls.own_prefixes) for path in traces.paths)
 
+    def with_traces(self, **changes: Any) -> Distribution:
+        """Return the same distribution, on a host that differs in these ways."""
+        return type(self)(replace(self.traces, **changes))
+
+    def in_release(self, release: str) -> Distribution | None:
+        """Return the distribution as it would be in one of StarlingX's releases. None if it is not StarlingX."""
+        return None
+
     # The host.
 
     @property
@@ -93,6 +103,11 @@ class Distribution:
     @property
     def reserved_cpus(self) -> ReservedCpus:
         return ReservedCpus.IN_POOL if self.platform_pods is PlatformPods.NOT_PINNED else ReservedCpus.ANYWHERE
+
+    @property
+    def keeps_reserved_cpus_out_of_pool(self) -> bool:
+        """Whether its static policy leaves them out of a new shared pool, even without strict-cpu-reservation."""
+        return self.pins_platform_pods
 
     def entitlement(self, container: Container) -> Entitlement:
         """Say which pool this kubelet would put a container in, with how many CPUs of its own, and why."""

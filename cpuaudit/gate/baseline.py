@@ -46,6 +46,8 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
 
     New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
     """
+    if after.plan or (before and before.plan):
+        raise UsageError("a plan shows hosts as they would be, so it cannot be compared; save a `cpuaudit scan`")
     if before and set(before.namespaces or ()) != set(after.namespaces or ()):
         raise UsageError("the baseline and the result cover different namespaces; save both with the same -n, or none")
     after = decide(replace(after, hosts=list(map(_as_scanned, after.hosts))), policy)

@@ -67,6 +67,8 @@ def _rescans(results: dict[str, Report], readings: list[Sourced], hosts: dict[in
 
 
 def _refuse_if_unlike(reports: list[Report]) -> None:
+    if any(each.plan for each in reports):
+        raise UsageError("a plan cannot be merged with another result; give all the targets to one `cpuaudit plan`")
     if len({frozenset(each.namespaces or ()) for each in reports}) > 1:
         raise UsageError("these results cover different namespaces; merge only those that were saved with the same -n")
     if len({each.comparison is None for each in reports}) > 1:

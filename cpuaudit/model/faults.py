@@ -12,7 +12,7 @@ Where = Literal["host", "cluster", "workstation"]
 
 @dataclass(frozen=True)
 class Step:
-    """One thing to do, with a command that can be pasted as it stands."""
+    """One thing to do, with a command that can be pasted as it stands. A plan's steps are edits, and have none."""
 
     text: str
     command: str

@@ -16,6 +16,8 @@ ARCHIVE_DEPTH = 4
 FOLDER_DEPTH = 64
 ARCHIVE_HOSTS = 5_000
 CAPTURE_BYTES = 2 * GIB  # one member of a saved capture
+MANIFEST_BYTES = 32 * MIB  # all that `plan --apply` is given
+REPLICAS = 5_000  # of one workload in a plan
 
 
 def over(limit: int, what: str) -> str:

@@ -13,6 +13,7 @@ from cpuaudit.model.containers import Pool, Role, State
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, EvidenceType, Severity
 from cpuaudit.model.faults import Fault, Remedy, Rescan
+from cpuaudit.model.plan import Plan, PlannedPod, Restart
 from cpuaudit.model.slots import slotted
 
 SCHEMA = 1
@@ -227,6 +228,11 @@ class Host:
     pending_pods: tuple[Member, ...] = ()  # on this node, or on none yet
     via: Optional[str] = None  # the controller through which it was reached
     remedies: tuple[Remedy, ...] = ()  # one for each fault that its findings name
+    # Only in a plan, whose other fields describe the host as it would be.
+    planned: Optional[list[PlannedPod]] = field(default=None, metadata=_OMITTED_IF_NONE)
+    cpus_before: Optional[Cpus] = field(default=None, metadata=_OMITTED_IF_NONE)
+    policy_before: Optional[str] = field(default=None, metadata=_OMITTED_IF_NONE)
+    restart: Optional[Restart] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     def run_of(self, rule: str) -> RuleRun:
         """Say how much of a rule was checked here. With no record of it, nothing was."""
@@ -348,6 +354,7 @@ class Report:
     lists_members: bool = True  # whether that release recorded a finding's `members`
     faults: tuple[Fault, ...] = ()  # the worst first
     rescans: Optional[dict[str, Rescan]] = None  # for each host that was read, by its label
+    plan: Optional[Plan] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     def decided(self) -> "Report":
         """Return this report with the verdict that follows from its hosts, and from which of their findings fail."""

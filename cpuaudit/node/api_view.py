@@ -25,6 +25,8 @@ class ApiView:
     why_no_pods: str | None = NO_API
     gaps: tuple[Gap, ...] = ()
     pending_pods: tuple[Pod, ...] = ()  # on this node, or on none yet
+    lists_namespaces: bool = False
+    cluster_id: str | None = None
 
 
 def view_of(cluster: Cluster | None, parsed: ParsedEvidence, host: str | None) -> ApiView:
@@ -50,7 +52,8 @@ def view_of(cluster: Cluster | None, parsed: ParsedEvidence, host: str | None) -
         pod for pod in (*pods, *cluster.pods_by_node.get(None, ())) if pod.phase == "Pending" and not pod.deleted
     )
     node = cluster.nodes.get(name or "")
-    return ApiView(name, node, pods, cluster.namespace_labels, why_no_pods, gaps, tuple(pending))
+    labels = cluster.namespace_labels
+    return ApiView(name, node, pods, labels, why_no_pods, gaps, tuple(pending), bool(labels), cluster.id)
 
 
 def _pod_keys(parsed: ParsedEvidence) -> set[str]:

@@ -17,13 +17,18 @@ def classify(node: Node, container: Container) -> Container:
     if entry and cgroup and container.asked_crio_for(CrioRequest.SHARED_CPUS):
         # Under cgroup v1 no child cgroup sets the two kinds of CPU apart.
         container = container._replace(crio_shared=container.crio_shared | cgroup.value - entry.value)
+    return with_role(node, container._replace(pool=pool))
+
+
+def with_role(node: Node, container: Container) -> Container:
+    """Return a container whose pool is known with its role filled in."""
     if container.namespace is None:
-        return container._replace(pool=pool)
-    role = node.policy.role_of(container) or node.distribution.role_of(container)
-    holds_platform_cpu = pool == "platform" and entry and node.platform and entry.value & node.platform.value
+        return container
+    role, entry = node.policy.role_of(container) or node.distribution.role_of(container), container.assigned
+    holds_platform_cpu = container.pool == "platform" and entry and node.platform and entry.value & node.platform.value
     if role is None and holds_platform_cpu and node.distribution.is_pinned_by_label(container):
-        return container._replace(pool=pool, by_label=True)
-    return container._replace(pool=pool, role=role or "application")
+        return container._replace(role="unknown", by_label=True)
+    return container._replace(role=role or "application", by_label=False)
 
 
 def _pool_of_entry(node: Node, container: Container, cpus: CpuSet) -> Pool:

@@ -95,13 +95,15 @@ def gaps(node: Node) -> Iterator[Gap]:
     yield from node.gaps
     if why_not_applicable(node):
         return
-    yield from pasted.contradictions(node)
+    if not node.is_planned:
+        yield from pasted.contradictions(node)
     if not node.platform:
         yield Gap("the platform CPUs are unknown; give them with --platform-cpus")
     if node.has_unknown_policy:
         yield Gap(f"the CPU manager policy {node.cpu_manager_policy!r} is not one that cpuaudit can judge")
     yield from _state_gaps(node)
-    yield from _kernel_gaps(node)
+    if not node.is_planned:
+        yield from _kernel_gaps(node)
     if node.others_set_cpusets:
         yield Gap(
             "something other than kubelet, such as a DRA driver or an NRI plugin, sets cpusets here; "

@@ -18,6 +18,7 @@ from cpuaudit.sources.evidence import Kind
 class PlatformSource(Enum):
     """What can name the platform CPUs, in order of precedence. The values are the JSON's `platform_source`."""
 
+    PLANNED = "--set"
     OPTION = "--platform-cpus"
     WORKER_RESERVED = "worker_reserved.conf"
     OPENSHIFT = "OpenShift's workload pinning"

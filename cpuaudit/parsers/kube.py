@@ -64,6 +64,7 @@ class Cluster:
     quota_millicores: dict[str, int] = field(default_factory=dict)
     helm_names: dict[tuple[str, str], set[str]] = field(default_factory=dict)  # by namespace and workload
     problem: str | None = None
+    id: str | None = None  # the UID of kube-system, which lasts as long as the cluster does
 
     @cached_property
     def node_readings(self) -> tuple[identity.Reading, ...]:
@@ -98,6 +99,8 @@ def _add(cluster: Cluster, found: Json) -> None:
         cluster.node_of.update((key, pod.node) for key in (uid, *(c.id for c in pod.containers)) if key)
     elif found["kind"] == "Namespace":
         cluster.namespace_labels[meta["name"]] = meta.get("labels", {})
+        if meta["name"] == "kube-system":
+            cluster.id = meta.get("uid")
         cluster.objects_by_node.setdefault(None, []).append(found)
     elif found["kind"] == "Node":
         cluster.nodes[meta["name"]] = _node(meta, spec, status)

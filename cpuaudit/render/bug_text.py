@@ -7,12 +7,12 @@ from typing import NamedTuple, Union
 
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Host, Report
-from cpuaudit.render.view import findings, headline, remedies
+from cpuaudit.render.view import findings, headline, plan, remedies
 from cpuaudit.render.view import hosts as host_view
 from cpuaudit.render.view.findings import Group, Section, distinct
 from cpuaudit.rules import MAIN_RULE
 from cpuaudit.sources.own_reports import QUOTATIONS_HEADING
-from cpuaudit.text import count, printable
+from cpuaudit.text import count, listing, printable
 
 _MOST_LINES = 40
 _MOST_HOSTS = 10
@@ -85,6 +85,9 @@ def _actual(report: Report, sections: list[Section], hosts: list[Host]) -> Itera
         yield headline.gate_reason(report)
         facts = (f"{label}: {fact}" for label, fact in headline.gate_facts(report, report.comparison).items())
         yield _List([*facts, *headline.moves(report.comparison)])
+    if report.plan:
+        yield f"This is a plan, and nothing has been changed: {plan.change_in_words(report.plan)}."
+        yield _List([f"{listing(each.sites)}: {each.text}" for each in plan.outcomes(report)])
     remedied = set()
     for section in sections:
         yield f"{section.title} ({section.rule.name}, {findings.amount(len(section.members), section.standing)}):"
@@ -102,12 +105,14 @@ def _actual(report: Report, sections: list[Section], hosts: list[Host]) -> Itera
 
 
 def _remedy(fault: Fault) -> Iterator[_Block]:
-    plans, rest = remedies.first_plans(fault, 1)
+    procedures, rest = remedies.first_procedures(fault, 1)
     yield "Remedy:"
-    for plan in plans:
-        yield from filter(None, [plan.heading])
-        for text, command in plan.steps:
-            yield from (text, _List([command], is_quotation=True))
+    for each in procedures:
+        yield from filter(None, [each.heading])
+        for text, command in each.steps:
+            yield text
+            if command:
+                yield _List([command], is_quotation=True)
     if rest:
         yield f"{rest}. cpuaudit's HTML and JSON reports have them."
 

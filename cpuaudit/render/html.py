@@ -6,15 +6,16 @@ import base64
 import hashlib
 import json
 from collections import Counter
+from dataclasses import replace
 from importlib.resources import files
 
 import jinja2
 from markupsafe import Markup
 
-from cpuaudit.model.report import Report
-from cpuaudit.render import bug_text, table, timeline
+from cpuaudit.model.report import Host, Report
+from cpuaudit.render import bug_text, cpu_map, table, timeline
 from cpuaudit.render.page_data import PageData
-from cpuaudit.render.view import findings, headline, hosts
+from cpuaudit.render.view import findings, headline, hosts, plan
 from cpuaudit.text import count, printable
 
 _SCRIPTS = ("data.js", "elements.js", "findings.js", "map.js", "hosts.js", "containers.js", "page.js")
@@ -47,6 +48,9 @@ def render(report: Report) -> str:
         findings=findings,
         headline=headline,
         hosts=hosts,
+        plan=plan,
+        areas=cpu_map.areas,
+        before=_before_the_plan,
         count=count,
         bug_report=Markup.escape(bug_text.render(report)),
         as_text=Markup.escape(table.render(report, show_all=len(report.hosts) <= _FEW_HOSTS, width=120)),
@@ -57,6 +61,12 @@ def render(report: Report) -> str:
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page + "\n"
+
+
+def _before_the_plan(host: Host) -> Host:
+    """Return as much of a planned host's present state as its map needs."""
+    cpus = host.cpus_before or host.cpus
+    return replace(host, cpus=cpus, cpu_manager_policy=host.policy_before, containers=[], findings=[])
 
 
 def _finalize(value: object) -> object:

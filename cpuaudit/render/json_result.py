@@ -43,7 +43,7 @@ def pieces(report: Report) -> Iterator[str]:
 
 
 def _host_field(name: str, value: Any) -> str:
-    if name in ("containers", "findings") and value:
+    if name in ("containers", "findings", "planned") and value:
         return "[\n    " + ",\n    ".join(map(_encode, value)) + "\n   ]"
     return _encode(value)
 

@@ -10,6 +10,7 @@ from cpuaudit.render.view.findings import marks_of
 from cpuaudit.render.view.headline import why_incomplete
 from cpuaudit.render.view.hosts import is_unproved
 from cpuaudit.rules import HOST_RULES, MAIN_RULE, RULES, faults
+from cpuaudit.rules.changes import lost_pinning
 from cpuaudit.text import printable
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -18,6 +19,8 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 def render(report: Report) -> str:
     root = Element("testsuites", name="cpuaudit")
     rules = list(RULES) if report.comparison else [each.name for each in HOST_RULES]
+    if report.plan:
+        rules.append(lost_pinning.name)
     for host in report.hosts:
         suite = SubElement(root, "testsuite", name=printable(host.label))
         excused = host.unreachable and report.verdict == "pass"  # by --allow-unreachable
@@ -61,7 +64,7 @@ def _remedies(host: Host, findings: list[Finding]) -> Iterator[str]:
     for remedy in dict.fromkeys(faults.remedy_for(host, finding) for finding in findings):
         yield f"Cause: {remedy.title}"
         for step in remedy.steps:
-            yield from (step.text, f"    {step.command}")
+            yield from filter(str.strip, (step.text, f"    {step.command}"))
 
 
 def _errors(host: Host, rule: str, findings: list[Finding]) -> list[str]:

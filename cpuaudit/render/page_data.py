@@ -165,8 +165,11 @@ class PageData:
 
 
 def _fault(fault: Fault) -> Record:
-    plans = tuple((plan.hosts, plan.heading, plan.steps, plan.is_proof) for plan in remedies.plans(fault))
-    return {"id": fault.id, "cause": remedies.cause_of(fault), "plans": plans}
+    procedures = tuple(
+        (procedure.hosts, procedure.heading, procedure.steps, procedure.is_proof)
+        for procedure in remedies.procedures(fault)
+    )
+    return {"id": fault.id, "cause": remedies.cause_of(fault), "procedures": procedures}
 
 
 def _evidence_of(host: Host) -> tuple[str, ...]:

@@ -8,9 +8,9 @@ from typing import TypeVar
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.method import Method
 from cpuaudit.model.report import Host, Report
-from cpuaudit.render import table_containers
+from cpuaudit.render import table_containers, table_plan
 from cpuaudit.render.layout import TextPage
-from cpuaudit.render.view import findings, headline, hosts, remedies
+from cpuaudit.render.view import findings, headline, hosts, plan, remedies
 from cpuaudit.render.view.findings import Cause, Group, Section
 from cpuaudit.text import count, listing
 
@@ -18,8 +18,9 @@ T = TypeVar("T")
 _FEW_HOSTS = 3  # more than these are summarised
 _MOST_NAMES = 5
 _MOST_PODS = 3
-_MOST_PLANS = 2
+_MOST_PROCEDURES = 2
 _MOST_SYSTEMS = 8
+_MOST_PLANNED_HOSTS = 8
 _MOST_LINES = 20
 
 
@@ -39,10 +40,12 @@ class _Table:
     def text(self) -> str:
         report, page = self._report, self._page
         self._opening()
-        if self._is_large:
-            self._summary()
-        else:
+        if not self._is_large:
             self._each_host()
+        elif report.plan:
+            self._outcomes()
+        else:
+            self._summary()
         brief = [each for each in self._sections if each.standing == "info" and not self._show_all]
         for section in self._sections:
             if section.standing != "info" or self._show_all:
@@ -69,6 +72,8 @@ class _Table:
         sentence = headline.headline(report)
         page.say(f"{report.verdict.upper()}: {sentence}", tone=report.verdict)
         page.say(headline.counts(report))
+        if report.plan:
+            page.say(f"The plan: {plan.change_in_words(report.plan)}")
         for problem in report.problems:
             if problem not in sentence:
                 page.say(problem, tone="incomplete")
@@ -106,6 +111,20 @@ class _Table:
             if hidden := len(troubled) - len(shown):
                 page.say(f"and {count(hidden, 'more such system')}; --all lists them", 2)
 
+    def _outcomes(self) -> None:
+        table_plan.add_outcomes(self._page, self._report, show_all=self._show_all)
+        changed = [host for host in self._hosts if plan.changed_pods(host)]
+        if self._show_all:
+            return
+        if len(changed) > _MOST_PLANNED_HOSTS:
+            self._page.say("--all shows where each pod would run")
+            for text, labels in hosts.hosts_by_text(self._hosts, lambda host: plan.doubts(host.planned or [])).items():
+                self._page.say(f"On {listing(labels, _MOST_PODS)}, {text}")
+            return
+        for host in changed:
+            self._page.heading(host.label)
+            table_plan.add_host(self._page, host, show_all=False)
+
     def _fails(self, section: Section) -> str:
         return findings.gate_word(section) if self._report.comparison else ""
 
@@ -115,6 +134,7 @@ class _Table:
             self._page.heading(f"{host.label}: {hosts.status_of(host)}{judged}", hosts.standing_of(host))
             for line in (_settings(host), *_gaps(host), *(f"note: {note}" for note in host.notes)):
                 self._page.say(line, 2)
+            table_plan.add_host(self._page, host, show_all=self._show_all)
 
     def _gaps_and_notes(self) -> None:
         for title, by_text in (
@@ -153,7 +173,8 @@ class _Table:
             whose = "Evidence" if len(cause.groups) == len(cause.groups[0].members) == 1 else "Evidence of the first"
             where = f" on {cause.groups[0].hosts[0]}" if self._is_fleet else ""
             page.say(f"{whose}: {first.evidence[0].place}{where}", 2)
-        if days := sorted({host.taken_at[:10] for group in cause.groups for host, _ in group.members if host.taken_at}):
+        days = sorted({host.taken_at[:10] for group in cause.groups for host, _ in group.members if host.taken_at})
+        if days and not self._report.plan:
             page.say(f"Seen on {listing(days)}", 2)
         self._remedy(cause.fault)
 
@@ -165,12 +186,13 @@ class _Table:
             return
         self._remedied.add(fault.id)
         page.say("Remedy, if you want one:" if fault.severity == "info" else "Remedy:", 2)
-        plans, rest = remedies.first_plans(fault, len(fault.hosts) if self._show_all else _MOST_PLANS)
-        for plan in plans:
-            page.say(plan.heading, 4)
-            for text, command in plan.steps:
+        procedures, rest = remedies.first_procedures(fault, len(fault.hosts) if self._show_all else _MOST_PROCEDURES)
+        for each in procedures:
+            page.say(each.heading, 4)
+            for text, command in each.steps:
                 page.say(text, 4, hang=3)
-                page.verbatim(command, 9)
+                if command:
+                    page.verbatim(command, 9)
         if rest:
             page.say(f"{rest}; --all lists them", 4)
 
@@ -190,6 +212,8 @@ class _Table:
 
     def _skipped(self) -> None:
         rules = hosts.skipped_rules(self._hosts)
+        if self._report.plan and not self._show_all:
+            return  # no plan can run the rules that read the kernel
         if rules and not self._show_all:
             names = ", ".join(rules) if len(rules) <= 2 else count(len(rules), "rule")
             self._page.say(f"Skipped {names}{' on some hosts' if self._is_fleet else ''}; --all says why")

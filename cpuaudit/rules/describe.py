@@ -26,7 +26,7 @@ from cpuaudit.remedies import eviction, pods
 from cpuaudit.remedies.cause import Cause, Scene
 from cpuaudit.rules import RULE_ORDER, inputs
 from cpuaudit.rules.engine import Judgement
-from cpuaudit.rules.rule import HostRule
+from cpuaudit.rules.rule import Rule
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.sources import follow_up
 
@@ -181,7 +181,7 @@ def _container(node: Node, container: Container) -> ContainerResult:
     )
 
 
-def _finding(judgement: Judgement, rule: HostRule, symptom: Symptom, remedy: Remedy) -> Finding:
+def _finding(judgement: Judgement, rule: Rule, symptom: Symptom, remedy: Remedy) -> Finding:
     node, container = judgement.node, symptom.container or Container()
     owner, fix = container.workload, sys.intern(" ".join((f"{remedy.title}.", *(step.text for step in remedy.steps))))
     eviction_helps = symptom.eviction_helps and pods.is_replaced(node, container)

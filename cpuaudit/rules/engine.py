@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cpuaudit.model.facts import Gap
@@ -27,19 +28,20 @@ class Judgement:
     """What the rules made of one Node."""
 
     node: Node
-    symptoms: list[tuple[HostRule, Symptom]]
+    symptoms: Sequence[tuple[Rule, Symptom]]
     runs: dict[str, RuleRun]  # by rule
     inputs: set[Input]  # those that the host has
     gaps: list[Gap]  # the host's own, and what the rules had to leave unjudged
     unconfirmed: list[tuple[HostRule, Symptom]]  # transient symptoms that the earlier sample did not have
 
-    def rests_on(self, rule: HostRule, symptom: Symptom) -> tuple[str, ...]:
+    def rests_on(self, rule: Rule, symptom: Symptom) -> tuple[str, ...]:
         """Name the inputs that a later scan must have before it can call this symptom fixed.
 
         A symptom names the input that shows it first. Any other counts only if this host had it.
         """
         shown_by = symptom.rests_on[:1]
-        others = symptom.rests_on[1:] if symptom.rests_on else (*rule.reads, *rule.helped_by)
+        declared = (*rule.reads, *rule.helped_by) if isinstance(rule, HostRule) else ()
+        others = symptom.rests_on[1:] if symptom.rests_on else declared
         return tuple(each.name for each in (*shown_by, *(each for each in others if each in self.inputs)))
 
     @property

@@ -53,7 +53,7 @@ def _fault(fault_id: str, located: list[tuple[Host, Finding]], report: Report) -
         worst.severity,
         tuple(dict.fromkeys(finding.id for _, finding in located)),
         tuple(host.label for host in hosts),
-        (*steps, *_proofs(hosts, worst, report)),
+        tuple(steps) if report.plan else (*steps, *_proofs(hosts, worst, report)),
     )
 
 

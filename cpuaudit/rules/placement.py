@@ -80,7 +80,7 @@ def _by_entry(node: Node, container: Container, entry: Fact[CpuSet], platform: F
         cause = labels.why_treated_as_platform(node, container)
     return Symptom(
         cause,
-        f"kubelet pinned it to platform {cpus.in_words}",
+        f"kubelet {'would pin' if node.is_planned else 'pinned'} it to platform {cpus.in_words}",
         evidence_of(container.logged, entry)
         + (evidence_of(platform) if node.platform_source is not PlatformSource.LOG else []),
         cpus,

@@ -155,6 +155,7 @@ class Host:
             f"{base}/cpu/online": self.online + "\n",
             f"{base}/cpu/isolated": self.isolated + "\n",
             **{f"{base}/node/node{number}/cpulist": f"{CpuSet.of(half)}\n" for number, half in enumerate(halves)},
+            **{f"{base}/cpu/cpu{n}/topology/physical_package_id": f"{int(n in halves[1])}\n" for n in online},
             **{
                 f"{base}/cpu/cpu{n}/topology/thread_siblings_list": f"{CpuSet.of({n, n ^ 1} & set(online))}\n"
                 for n in online

@@ -31,9 +31,9 @@ function showCause(members, first) {
 function showRemedy(selector, finding) {
   const fault = faults.get(finding.fault);
   if (!fault) return null;
-  const own = fault.plans.filter(([labels]) => labels.includes(finding.host.label));
-  const hasOthers = fault.plans.some((plan) => !own.includes(plan));
-  const showStep = ([text, command]) => el("figure.command", el("figcaption", text), el("pre", command));
+  const own = fault.procedures.filter(([labels]) => labels.includes(finding.host.label));
+  const hasOthers = fault.procedures.some((procedure) => !own.includes(procedure));
+  const showStep = ([text, command]) => el("figure.command", el("figcaption", text), command && el("pre", command));
   return el(
     selector,
     el("p", el("b", "Cause. "), fault.cause),

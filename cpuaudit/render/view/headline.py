@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator
 
 from cpuaudit.model.report import Comparison, Host, Report
 from cpuaudit.render.view import hosts as host_view
+from cpuaudit.render.view import plan
 from cpuaudit.render.view.findings import Section, distinct, grouped, mid_sentence, pod_of, sections, tally
 from cpuaudit.text import count, listing, verb
 
 
 def headline(report: Report) -> str:
     """The most urgent fault, and how many others there are. Then what limits the verdict."""
+    if report.plan:
+        return _about_a_plan(report)
     faults = [section for section in sections(report) if section.standing in ("error", "warning")]
     if report.verdict == "fail":
         first = "; ".join((_describe(faults[0]), *_other_faults(report, faults[0])))
@@ -21,6 +24,14 @@ def headline(report: Report) -> str:
     else:
         first = _why_it_passes(report, faults)
     return "; ".join((first, *_limits(report)))
+
+
+def _about_a_plan(report: Report) -> str:
+    has_nothing_else = not any(host.planned for host in report.hosts)
+    if report.verdict == "incomplete" and (has_nothing_else or len(report.hosts) == 1):
+        return why_incomplete(report)
+    is_only_a_restart = report.plan and not (report.plan.manifests or report.plan.settings)
+    return f"{'After a restart' if is_only_a_restart else 'With this change'}, {plan.sentence(report)}"
 
 
 def counts(report: Report) -> str:
@@ -35,6 +46,8 @@ def last_line(report: Report) -> str:
         parts.insert(0, "too little was seen")
     elif report.verdict == "pass" and any(finding.is_open for finding in report.findings):
         parts.insert(0, "no finding fails")
+    if report.plan:
+        parts.append("a plan, so nothing was changed")
     if report.namespaces:
         parts.append(f"only in {listing(report.namespaces)}")
     return f"{report.verdict.upper()}: {'; '.join(parts)}"

@@ -1,0 +1,57 @@
+"""Writes a planned host up as a Node, so that the rules can read it as they read any other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cpuaudit.allocator import Allocator
+from cpuaudit.model.containers import Container
+from cpuaudit.model.cpuset import NO_CPUS, CpuSet
+from cpuaudit.model.facts import Evidence, Fact
+from cpuaudit.node import Node
+from cpuaudit.parsers.devices import IsolatedDevices
+from cpuaudit.parsers.state import CpuManagerState, Entry
+from cpuaudit.planning.tenants import Tenant
+
+PLANNED = Evidence("the plan", None, "kubelet's state after the change")
+
+
+def forecast(node: Node, allocator: Allocator, tenants: Sequence[Tenant]) -> Node:
+    """Return a host with these pods on it, and with the state file that kubelet would have written for them."""
+    containers = tuple(_with_cpus(node, each) for tenant in tenants for each in tenant.containers)
+    pool = Fact(allocator.pool, PLANNED) if node.pool else None
+    held = {(each.pod_uid, each.name): tenant.isolated[each.name] for tenant in tenants for each in tenant.holders}
+    return replace(
+        node,
+        parsed=replace(
+            node.parsed,
+            state=_state(node, pool, containers),
+            devices=IsolatedDevices(bool(allocator.isolated), held),
+        ),
+        api=replace(node.api, pods=[tenant.pod for tenant in tenants if tenant.pod]),
+        pool=pool,
+        containers=containers,
+    )
+
+
+def _with_cpus(node: Node, container: Container) -> Container:
+    """Say where a container would run, if kubelet's state will not: the runtime pins it, or nothing does."""
+    if container.assigned:
+        return container
+    if container.pool == "platform" and node.platform:
+        return container._replace(runtime=node.platform)
+    if container.pool == "shared" and node.cpu_manager_policy == "none":
+        return container._replace(runtime=node.topology.online)
+    return container
+
+
+def _state(node: Node, pool: Fact[CpuSet] | None, containers: Sequence[Container]) -> CpuManagerState | None:
+    policy = node.cpu_manager_policy
+    if policy is None or (pool is None and policy != "none"):
+        return None
+    entries = tuple(
+        Entry(None, each.pod_key or each.id, each.name, each.assigned) for each in containers if each.assigned
+    )
+    pod_cpus = node.state.pod_cpus if node.state else {}
+    return CpuManagerState(Fact(policy, PLANNED), pool or Fact(NO_CPUS, PLANNED), entries, pod_cpus, checksum=None)

@@ -1,0 +1,124 @@
+"""Judges a planned host by a scan's rules, and keeps the findings that the change would bring."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from cpuaudit.model.facts import Evidence, Gap
+from cpuaudit.model.plan import UNSCHEDULABLE, PlannedPod
+from cpuaudit.model.report import Host
+from cpuaudit.node import Node, reasons
+from cpuaudit.planning import advice
+from cpuaudit.planning.host import Arrival, PlannedHost
+from cpuaudit.planning.pods import planned_pod
+from cpuaudit.remedies import requests
+from cpuaudit.remedies.cause import Cause
+from cpuaudit.rules import MAIN_RULE, inputs
+from cpuaudit.rules.admission import admission_refused
+from cpuaudit.rules.changes import lost_pinning
+from cpuaudit.rules.describe import describe
+from cpuaudit.rules.engine import run_rules
+from cpuaudit.rules.rule import Rule
+from cpuaudit.rules.startup import kubelet_will_not_restart
+from cpuaudit.rules.symptom import Symptom
+from cpuaudit.text import count, listing
+
+_Found = tuple[Rule, Symptom]
+
+
+def judged(host: PlannedHost, scanned: Host, namespaces: Mapping[str, Evidence]) -> Host:
+    """Return a host's result as it would be. `namespaces` says where the manifests define each."""
+    pods = [planned_pod(host, each, scanned.cpus) for each in host.arrivals]
+    node = host.as_it_would_be()
+    node = replace(node, gaps=(*node.gaps, *_gaps(host.arrivals)))
+    judgement = run_rules(node)
+    found = [
+        *(_with_true_cause(node, *each) for each in _new(judgement.symptoms, host)),
+        *(each for arrival, pod in zip(host.arrivals, pods) for each in _about_arrival(node, arrival, pod)),
+    ]
+    symptoms = advice.with_advice(host, node, [symptom for _, symptom in found], namespaces)
+    # The plan itself checks these two, for each pod that it places.
+    runs = judgement.runs | {rule.name: judgement.runs[MAIN_RULE.name] for rule in (admission_refused, lost_pinning)}
+    planned = describe(replace(judgement, symptoms=list(zip((rule for rule, _ in found), symptoms)), runs=runs))
+    if host.has_unknown_pool:
+        planned = replace(planned, cpus=replace(planned.cpus, shared=None, exclusive=None, free=None))
+    return replace(
+        planned,
+        name=scanned.name,
+        system=scanned.system,
+        via=scanned.via,
+        taken_at=scanned.taken_at,
+        # Even a host with no platform split can refuse a pod, so an unknown answer there counts too.
+        status="partial" if any(gap.vital for gap in _gaps(host.arrivals)) else planned.status,
+        findings=[replace(each, change="new", remedy=each.fix, eviction_helps=False) for each in planned.findings],
+        notes=[*planned.notes, *_about_known_faults(scanned)],
+        follow_up=scanned.follow_up if planned.status == "partial" else (),
+        planned=pods,
+        cpus_before=scanned.cpus,
+        policy_before=scanned.cpu_manager_policy,
+        restart=host.restart,
+    )
+
+
+def _gaps(arrivals: list[Arrival]) -> Iterator[Gap]:
+    """Yield a gap for each reason why an answer is unknown, or could be a refusal instead."""
+    subjects: dict[tuple[str, str], list[str]] = {}
+    for arrival in arrivals:
+        admission = arrival.admission
+        doubts = [("uncertain", doubt.text) for doubt in admission.doubts if doubt.vital]
+        for key in [("unknown", admission.why_unknown)] if admission.why_unknown else doubts:
+            subject = arrival.tenant.subject
+            name = f"{subject.namespace}/{subject.workload.name}" if subject.workload else "an unnamed pod"
+            subjects.setdefault(key, []).append(name)
+    for (word, why), names in subjects.items():
+        yield Gap(f"the answer for {listing(names, 3)} is {word}: {why}")
+
+
+def _new(found: Sequence[_Found], host: PlannedHost) -> list[_Found]:
+    """Drop the symptoms that the host has without the change. Those of a manifest's pods are always new."""
+
+    def key(rule: Rule, symptom: Symptom) -> Hashable:
+        container = symptom.container
+        subject = (container.pod_key or container.id, container.name) if container else symptom.cause.name
+        return rule.name, symptom.severity, subject
+
+    known = {key(*each) for each in run_rules(host.as_it_was()).symptoms} if found else set()
+    return [each for each in found if key(*each) not in known]
+
+
+def _with_true_cause(node: Node, rule: Rule, symptom: Symptom) -> _Found:
+    """On a real host, an empty pool suggests a damaged state file. Here the pods are known to have taken it."""
+    if rule is kubelet_will_not_restart and node.pool and not node.pool.value:
+        return rule, replace(symptom, cause=requests.pool_exhausted)
+    return rule, symptom
+
+
+def _about_arrival(node: Node, arrival: Arrival, pod: PlannedPod) -> Iterator[_Found]:
+    def symptom(cause: Cause, message: str, title: str | None = None) -> Symptom:
+        subject = arrival.tenant.subject
+        container = arrival.tenant.container(subject.name) or subject
+        evidence = [arrival.manifest.place] if arrival.manifest else []
+        cause = cause.about_workload_of(container)
+        return Symptom(cause, message, evidence, container=container, rests_on=(inputs.ASSIGNMENTS,), title=title)
+
+    if pod.refusal == UNSCHEDULABLE:
+        found = symptom(advice.NO_NODE, f"it is Unschedulable: {pod.why}", "Pods would find no node")
+        yield admission_refused, replace(found, severity="error")
+    elif pod.refusal:
+        message = f"kubelet would refuse it with {pod.refusal}: {pod.why}"
+        yield (
+            admission_refused,
+            replace(symptom(requests.refused, message, "Kubelet would refuse pods"), severity="error"),
+        )
+    if arrival.stalls_rollout:
+        message = f"the old pod and the new need room at once, and there is none: {arrival.stalls_rollout}"
+        yield admission_refused, symptom(advice.NO_ROOM_TO_ROLL, message, "A rolling update would never finish")
+    if pod.outcome == "unpinned":
+        why = reasons.why(node, arrival.tenant.container(arrival.tenant.subject.name) or arrival.tenant.subject)
+        yield lost_pinning, symptom(advice.UNPINNED, f"it has CPUs of its own, and would have none ({why})")
+
+
+def _about_known_faults(scanned: Host) -> Iterator[str]:
+    if errors := sum(each.severity == "error" for each in scanned.findings):
+        yield f"the host has {count(errors, 'error')} today, which `cpuaudit scan` shows; a plan lists what is new"

@@ -1,0 +1,229 @@
+"""Finds what some manifests would create: the workloads, with their pods, and the namespaces' labels."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from cpuaudit.model import limits
+from cpuaudit.model.containers import PLATFORM_LABEL, Pod, Workload
+from cpuaudit.model.facts import Evidence
+from cpuaudit.planning import documents, node_choice, pod_template
+from cpuaudit.planning.documents import Field
+from cpuaudit.planning.node_choice import NodeChoice
+from cpuaudit.planning.pod_template import Defaults, name_in
+from cpuaudit.text import listing
+
+_BUILT_IN_GROUPS = ("", "apps", "batch", "extensions")
+_TEMPLATE_PATHS = {
+    "Pod": (),
+    **dict.fromkeys(
+        ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job"), ("spec", "template")
+    ),
+    "CronJob": ("spec", "jobTemplate", "spec", "template"),
+}
+_INSTALLERS = ("HelmRelease", "HelmChart", "Application", "ApplicationSet", "Kustomization")  # of Flux, k3s and Argo CD
+_NOT_CONSIDERED = {
+    ("affinity", "podAffinity"): "pod affinity",
+    ("affinity", "podAntiAffinity"): "pod anti-affinity",
+    ("topologySpreadConstraints",): "topology spread constraints",
+    ("priorityClassName",): "preemption",
+    ("runtimeClassName",): "the runtime class",
+    ("resourceClaims",): "resource claims",
+    ("schedulerName",): "its own scheduler",
+}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """One object that makes pods."""
+
+    template: Pod
+    place: Evidence
+    spec_path: str  # of its pod's spec, such as spec.template.spec
+    replicas: int | None  # None: as many as run now, or one
+    first_ordinal: int
+    max_surge: str  # a number or a percentage, as its rolling update has them
+    max_unavailable: str
+    nodes: NodeChoice
+    not_considered: tuple[str, ...]
+
+    @property
+    def workload(self) -> Workload:
+        return self.template.workload
+
+    def __str__(self) -> str:
+        return f"{self.template.namespace}/{self.workload.name}"
+
+    def pod(self, index: int) -> Pod:
+        """Return one of its pods. Where the API would end the name in random letters, this has a number after #."""
+        name, kind = self.workload.name, self.workload.kind
+        if kind != "Pod":
+            name += f"-{self.first_ordinal + index}" if kind == "StatefulSet" else f"-#{index + 1}"
+        return replace(self.template, name=name, uid=f"planned/{self.template.namespace}/{kind}/{name}")
+
+    def starts_new_pods_first(self, replicas: int) -> bool:
+        return _of(self.max_surge, replicas) > 0
+
+    def may_stop_a_pod_first(self, replicas: int) -> bool:
+        return math.floor(_of(self.max_unavailable, replicas)) > 0
+
+
+def _of(amount: str, replicas: int) -> float:
+    return int(amount[:-1]) * replicas / 100 if amount.endswith("%") else int(amount)
+
+
+@dataclass
+class Manifests:
+    """All that --apply was given."""
+
+    workloads: list[Manifest] = field(default_factory=list)
+    namespace_labels: dict[str, dict[str, str]] = field(default_factory=dict)
+    namespace_places: dict[str, Evidence] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # each rules out a pass
+    notes: list[str] = field(default_factory=list)
+
+
+def read(paths: Sequence[str], default_namespace: str) -> Manifests:
+    found, notes = documents.read(paths)
+    objects = [each for document in found for each in _objects_in(document)]
+    manifests = Manifests(notes=notes)
+    defaults: dict[str, Defaults] = {}
+    for kind, each in objects:
+        if kind == "Namespace":
+            name, label = name_in(each["metadata"]["name"]), each["metadata"]["labels"][PLATFORM_LABEL]
+            manifests.namespace_labels[name] = {PLATFORM_LABEL: label.text()} if label else {}
+            manifests.namespace_places[name] = _place(each, f"Namespace {name}")
+        elif kind == "LimitRange":
+            defaults[name_in(each["metadata"]["namespace"], default_namespace)] = pod_template.defaults_in(each)
+
+    workloads: dict[tuple[str, Workload], Manifest] = {}
+    for kind, each in _makers_of_pods(objects, manifests):
+        namespace = name_in(each["metadata"]["namespace"], default_namespace)
+        manifest = _manifest(kind, each, namespace, defaults.get(namespace, Defaults({}, {})))
+        workloads[namespace, manifest.workload] = manifest  # applying it twice leaves the later
+    manifests.workloads = list(workloads.values())
+    return manifests
+
+
+def _objects_in(document: Field, listed_kind: str = "", depth: int = 0) -> Iterator[tuple[str, Field]]:
+    """Yield each object of a document with its kind. A kind outside Kubernetes' own groups has its group too."""
+    if document.is_mapping and set(document.members()) <= {"Pulled", "Digest"}:
+        return  # empty, or what Helm prints first for a chart in an OCI registry
+    kind = document["kind"].text(listed_kind) if document.is_mapping else "List"
+    if not kind or not (document.is_mapping or isinstance(document.node and document.node.value, list)):
+        raise document.error(f"is no Kubernetes object, since it has no kind. If it is Helm's, {documents.RENDER_IT}")
+    if kind.endswith("List") and (not document.is_mapping or document["items"].node or kind == "List"):
+        items = document["items"] if document.is_mapping else document
+        if depth > 2 or items.node is None:
+            raise items.error("is missing, or is one of too many lists inside lists")
+        for item in filter(None, items.elements()):
+            yield from _objects_in(replace(item, path=""), kind.removesuffix("List"), depth + 1)
+        return
+    group = document["apiVersion"].text().rpartition("/")[0]
+    if group == "kustomize.config.k8s.io":
+        raise document.error(f"is a kustomization; {documents.BUILD_IT}")
+    yield kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}", document
+
+
+def _makers_of_pods(objects: list[tuple[str, Field]], manifests: Manifests) -> Iterator[tuple[str, Field]]:
+    """Yield the objects whose pods can be planned, and tell of any other that may make pods."""
+    listed = {(kind, each["metadata"]["name"].text()) for kind, each in objects if kind in _TEMPLATE_PATHS}
+    custom, hooks = [], []
+    for kind, each in objects:
+        short_kind, _, group = kind.partition(".")
+        if kind in _TEMPLATE_PATHS:
+            owners = each["metadata"]["ownerReferences"].elements()
+            if _is_idle_hook(each):
+                hooks.append(each["metadata"]["name"].text())
+            elif not any((owner["kind"].text(), owner["name"].text()) in listed for owner in owners):
+                yield kind, each  # otherwise its owner stands for it, as in the output of `kubectl get all`
+        elif (group and short_kind in _INSTALLERS) or _has_pod_template(each):
+            advice = "give the manifests that it installs" if short_kind in _INSTALLERS else "plan it as a Deployment"
+            place = _place(each, kind).place
+            manifests.problems.append(f"the pods of the {kind} at {place} cannot be planned; {advice}")
+        elif "." in group and not group.endswith(".k8s.io"):
+            custom.append(kind)
+    if custom:
+        manifests.notes.append(f"if an operator makes pods from these kinds, those are not planned: {listing(custom)}")
+    if hooks:
+        manifests.notes.append(f"these Helm hooks do not run at an install or upgrade: {listing(hooks)}")
+
+
+def _is_idle_hook(found: Field) -> bool:
+    events = found["metadata"]["annotations"]["helm.sh/hook"].text()
+    return bool(events) and not re.search("install|upgrade", events)
+
+
+def _has_pod_template(found: Field) -> bool:
+    for key in ("spec", "template", "spec"):
+        found = found[key]
+        if not found.is_mapping:
+            return False
+    return bool(found["containers"])
+
+
+def _manifest(kind: str, found: Field, namespace: str, defaults: Defaults) -> Manifest:
+    metadata, spec = found["metadata"], found["spec"]
+    name = name_in(metadata["name"], metadata["generateName"].text().rstrip("-"))
+    template = found
+    for key in _TEMPLATE_PATHS[kind]:
+        template = template[key]
+    pod = pod_template.pod_of(template, namespace, name, defaults)
+    max_surge, max_unavailable = _rolling_update(kind, spec)
+    return Manifest(
+        template=replace(pod, workload=Workload(name, kind)),
+        place=_place(found, f"{kind} {name}"),
+        spec_path=template["spec"].path,
+        replicas=_replicas(kind, spec),
+        first_ordinal=spec["ordinals"]["start"].number(0),
+        max_surge=max_surge,
+        max_unavailable=max_unavailable,
+        nodes=node_choice.read(template["spec"], is_daemon=kind == "DaemonSet"),
+        not_considered=tuple(_not_considered(template["spec"])),
+    )
+
+
+def _place(found: Field, what: str) -> Evidence:
+    template = found.file.template_above(found.line)
+    return Evidence(found.file.name, found.line, f"{what}, from {template}" if template else what)
+
+
+def _replicas(kind: str, spec: Field) -> int | None:
+    """Return how many pods would run at once."""
+    if kind in ("Job", "CronJob"):
+        job = spec["jobTemplate"]["spec"] if kind == "CronJob" else spec
+        at_once = job["parallelism"].number(1)
+        replicas = 0 if job["suspend"].is_true() else min(at_once, job["completions"].number(at_once))
+    elif spec["replicas"]:
+        replicas = spec["replicas"].number(1)
+    else:
+        return None
+    if replicas > limits.REPLICAS:
+        raise spec.error(f"asks for {replicas} pods, over the limit of {limits.REPLICAS}; plan with fewer")
+    return replicas
+
+
+def _rolling_update(kind: str, spec: Field) -> tuple[str, str]:
+    """Return maxSurge and maxUnavailable. Without a surge, old pods stop before new ones start."""
+    if kind == "Deployment" and spec["strategy"]["type"].choice("RollingUpdate", "Recreate") == "RollingUpdate":
+        update, defaults = spec["strategy"]["rollingUpdate"], ("25%", "25%")
+    elif kind == "DaemonSet":
+        update, defaults = spec["updateStrategy"]["rollingUpdate"], ("0", "0")
+    else:
+        return "0", "0"
+    for key in ("maxSurge", "maxUnavailable"):
+        if not re.fullmatch(r"[0-9]{1,9}%?", update[key].text("0")):
+            raise update[key].error("should be a number or a percentage")
+    return update["maxSurge"].text(defaults[0]), update["maxUnavailable"].text(defaults[1])
+
+
+def _not_considered(spec: Field) -> Iterator[str]:
+    for path, feature in _NOT_CONSIDERED.items():
+        found = spec
+        for key in path:
+            found = found[key]
+        if found.node and found.node.value not in ([], "default-scheduler", "") and found:
+            yield feature
