@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from cpuaudit.model import limits
-from cpuaudit.model.containers import PLATFORM_LABEL, Pod, Workload
+from cpuaudit.model.containers import Pod, Workload
 from cpuaudit.model.facts import Evidence
 from cpuaudit.planning import documents, node_choice, pod_template
 from cpuaudit.planning.documents import Field
@@ -93,8 +95,8 @@ def read(paths: Sequence[str], default_namespace: str) -> Manifests:
     defaults: dict[str, Defaults] = {}
     for kind, each in objects:
         if kind == "Namespace":
-            name, label = name_in(each["metadata"]["name"]), each["metadata"]["labels"][PLATFORM_LABEL]
-            manifests.namespace_labels[name] = {PLATFORM_LABEL: label.text()} if label else {}
+            name = name_in(each["metadata"]["name"])
+            manifests.namespace_labels[name] = pod_template.platform_label_in(each["metadata"])
             manifests.namespace_places[name] = _place(each, f"Namespace {name}")
         elif kind == "LimitRange":
             defaults[name_in(each["metadata"]["namespace"], default_namespace)] = pod_template.defaults_in(each)
@@ -115,6 +117,9 @@ def _objects_in(document: Field, listed_kind: str = "", depth: int = 0) -> Itera
     kind = document["kind"].text(listed_kind) if document.is_mapping else "List"
     if not kind or not (document.is_mapping or isinstance(document.node and document.node.value, list)):
         raise document.error(f"is no Kubernetes object, since it has no kind. If it is Helm's, {documents.RENDER_IT}")
+    group = document["apiVersion"].text().rpartition("/")[0] if document.is_mapping else ""
+    if group in _BUILT_IN_GROUPS and (meant := _meant_by(kind)):
+        raise document["kind"].error(f"is none that Kubernetes has; did you mean {meant}?")
     if kind.endswith("List") and (not document.is_mapping or document["items"].node or kind == "List"):
         items = document["items"] if document.is_mapping else document
         if depth > 2 or items.node is None:
@@ -122,10 +127,16 @@ def _objects_in(document: Field, listed_kind: str = "", depth: int = 0) -> Itera
         for item in filter(None, items.elements()):
             yield from _objects_in(replace(item, path=""), kind.removesuffix("List"), depth + 1)
         return
-    group = document["apiVersion"].text().rpartition("/")[0]
     if group == "kustomize.config.k8s.io":
         raise document.error(f"is a kustomization; {documents.BUILD_IT}")
     yield kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}", document
+
+
+def _meant_by(kind: str) -> str | None:
+    """Return the kind of which this is a misspelling. One that is passed over unnoticed could hide a fault."""
+    known = {each.lower(): each for each in (*_TEMPLATE_PATHS, "Namespace", "LimitRange", "List")}
+    nearest = difflib.get_close_matches(unicodedata.normalize("NFKC", kind).strip().lower(), known, n=1, cutoff=0.85)
+    return known[nearest[0]] if nearest and kind.removesuffix("List") not in ("", *known.values()) else None
 
 
 def _makers_of_pods(objects: list[tuple[str, Field]], manifests: Manifests) -> Iterator[tuple[str, Field]]:

@@ -13,6 +13,7 @@ from cpuaudit.parsers.quantity import milli
 from cpuaudit.planning.documents import Field
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9.-]{0,252}")
+_LABEL_VALUE = re.compile(r"([A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?)?", re.ASCII)
 _RESOURCE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-\w+|[\w.-]+/[\w.-]+")
 Amounts = dict[str, str]
 
@@ -27,10 +28,18 @@ class Defaults(NamedTuple):
 def name_in(field: Field, default: str = "") -> str:
     """Return the name of an object, a namespace or a container."""
     if not (name := field.text() or default):
-        raise field.error("is missing; is the file cut short?")
+        raise field.error("is missing")
     if not _NAME.fullmatch(name):
-        raise field.error("is not a valid name; if it holds a variable, substitute that first")
+        raise field.error("may hold only a-z, 0-9, - and dots; if it has a variable, substitute that first")
     return name
+
+
+def platform_label_in(metadata: Field) -> dict[str, str]:
+    """Return the only label that bears on CPUs, if an object has it."""
+    label = metadata["labels"][PLATFORM_LABEL]
+    if not _LABEL_VALUE.fullmatch(label.text()):
+        raise label.error("is not a valid value for a label")
+    return {PLATFORM_LABEL: label.text()} if label else {}
 
 
 def defaults_in(limit_range: Field) -> Defaults:
@@ -53,13 +62,12 @@ def pod_of(template: Field, namespace: str, name: str, defaults: Defaults) -> Po
     names = [each["name"] for listed in containers.values() for each in listed]
     if len(set(names)) < len(names):
         raise spec["containers"].error("has two containers of one name")
-    label = metadata["labels"][PLATFORM_LABEL]
     found = {
         "kind": "Pod",
         "metadata": {
             "name": name,
             "namespace": namespace,
-            "labels": {PLATFORM_LABEL: label.text()} if label else {},
+            "labels": platform_label_in(metadata),
             "annotations": {MANAGED: ""} if metadata["annotations"][MANAGED] else {},
         },
         "spec": {
