@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 import cpuaudit
 from bench import growth, inputs, plugin
-from bench.scale import many_findings, many_subclouds
+from bench.scale import many_findings, many_subclouds, plan
 from bench.timing import CPUAUDIT, in_turn, show, show_ratio
 from cpuaudit.render import render
 from tests.support.hosts import STATE
@@ -95,7 +95,7 @@ def html(folder):
 CASES = {
     case.__name__: case for case in (start_up, one_node, fleet, bundle, big_log, html, plugin.read_cost, plugin.churn)
 }
-CASES.update(many_findings=many_findings, many_subclouds=many_subclouds, growth=growth.growth)
+CASES.update(many_findings=many_findings, many_subclouds=many_subclouds, plan=plan, growth=growth.growth)
 
 if len(sys.argv) == 2:
     with tempfile.TemporaryDirectory(prefix="cpuaudit-bench-") as scratch:

@@ -4,7 +4,7 @@ import gzip
 import random
 import subprocess
 
-from tests.support import bundles, kernel
+from tests.support import bundles, kernel, manifests
 from tests.support.hosts import Container, Host
 
 MB = 10**6
@@ -24,6 +24,11 @@ def host(name, containers, threads=1, **settings):
     for container in made:
         container.threads = [described.allowed(container)] * threads
     return described
+
+
+def chart():
+    """Ten Deployments of two pods each. Two of the Deployments are pinned."""
+    return [manifests.workload(f"part-{n}", manifests.container("4" if n < 2 else None), replicas=2) for n in range(10)]
 
 
 def with_limits(described):

@@ -1,5 +1,6 @@
 """Thousands of hosts, from files."""
 
+import json
 import os
 import subprocess
 
@@ -30,6 +31,35 @@ def many_findings(folder):
     for name, cost in (("1,000 hosts, 50,000 findings: scan", scan), ("  check against its result", check)):
         show(name, cost.seconds, 12, " s")
         show("    its memory", cost.megabytes, 300, " MB")
+
+
+def plan(folder):
+    """1,000 captures, each of a host with 100 containers and its API's objects."""
+    (folder / "chart.json").write_text(json.dumps(inputs.chart()))
+    for mode in ("simplex", "duplex"):
+        sites = _linked_copies(_capture_with_api(folder, mode), folder / mode, 1000, "controller-0.tar.gz")
+        scanning, setting, applying = in_turn(
+            [CPUAUDIT, "scan", sites],
+            [CPUAUDIT, "plan", sites, "--set", "platform-cpus=4-5,62-63"],
+            [CPUAUDIT, "plan", sites, "--apply", folder / "chart.json"],
+            statuses=(0, 0, 0),
+            runs=3,
+        )
+        show_ratio(f"plan --set against a scan, 1,000 {mode} sites", setting, scanning, 1.5)
+        show_ratio("  plan --apply", applying, scanning, 1.5)
+        show("  its memory", applying.megabytes, 1000, " MB")
+
+
+def _capture_with_api(folder, mode):
+    host, capture = inputs.host("controller-0", 100, kubernetes="1.29.2", release="24.09"), folder / f"{mode}.tar.gz"
+    settings = "etc/platform/platform.conf"
+    host.files[settings] = f"{host.contents()[settings]}system_mode={mode}\n"
+    objects = host.objects()
+    objects["items"][0]["status"] = {"allocatable": {"cpu": "62", "memory": "256Gi", "pods": "250"}}
+    (folder / "api.json").write_text(json.dumps(objects))
+    taking = [CPUAUDIT, "capture", host.write(folder / "host"), "--kube-json", folder / "api.json", "-o", capture]
+    subprocess.run(taking, check=True, capture_output=True)
+    return capture
 
 
 def many_subclouds(folder):

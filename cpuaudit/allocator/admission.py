@@ -70,19 +70,18 @@ class Allocator:
         entitled = tuple(Grant(claim.name, claim.pool) for claim in demand.claims)
         if unknown := self.behaviour.why_unknown(demand):
             return self._without_an_answer(demand, entitled, unknown)
-        attempt = _Attempt(self)
-        try:
-            grants = tuple(attempt.grant_all(demand)) if demand.pinned_claims else entitled
-        except _Refused as refused:
-            return Admission(entitled, self, refused.refusal, doubts=self.behaviour.doubts_about_refusing(demand))
+        grants, pool, free_isolated = entitled, self.pool, self.free_isolated
+        if demand.pinned_claims:
+            attempt = _Attempt(self)
+            try:
+                grants = tuple(attempt.grant_all(demand))
+            except _Refused as refused:
+                return Admission(entitled, self, refused.refusal, doubts=self.behaviour.assumptions_for(demand))
+            pool, free_isolated = pool - (self.free - attempt.exclusive.free), attempt.isolated.free
         if shortage := self.shortage(demand):
             return Admission(entitled, self, shortage)
-        after = replace(
-            self,
-            pool=self.pool - (self.free - attempt.exclusive.free),
-            free_isolated=attempt.isolated.free,
-            unrequested=self._unrequested_after(demand.requests, -1),
-        )
+        unrequested = self._unrequested_after(demand.requests, -1)
+        after = Allocator(self.machine, self.behaviour, pool, self.reserved, self.isolated, free_isolated, unrequested)
         return Admission(grants, after, doubts=self.behaviour.doubts(demand))
 
     def _without_an_answer(self, demand: Demand, entitled: tuple[Grant, ...], unknown: Unknown) -> Admission:

@@ -76,19 +76,17 @@ class Behaviour:
 
     def doubts(self, demand: Demand) -> tuple[Gap, ...]:
         """Say what could make kubelet's answer differ from that given for a pod that is admitted."""
-        return (*self._other_managers(demand), *self.doubts_about_refusing(demand))
+        return (*self._other_managers(demand), *self.assumptions_for(demand)) if demand.pinned_claims else ()
 
-    def doubts_about_refusing(self, demand: Demand) -> tuple[Gap, ...]:
-        """Say the same of a pod that is refused. Devices and memory can only add to the reasons for that."""
-        if not demand.pinned_claims:
-            return ()
+    def assumptions_for(self, demand: Demand) -> tuple[Gap, ...]:
+        """Say what was assumed for a pod that wants CPUs of its own. Unlike devices, these could undo a refusal too."""
         if self.topology_scope is None and self.topology_policy != "none" and len(demand.pinned_claims) > 1:
             text = "this old capture lacks the topology manager's scope, which was taken to be `container`"
             return (*self.assumptions, Gap(text, vital=self.refuses_by_topology))
         return self.assumptions
 
     def _other_managers(self, demand: Demand) -> Iterator[Gap]:
-        if self.topology_policy == "none" or not demand.pinned_claims:
+        if self.topology_policy == "none":
             return
         effect = "may get other CPUs, or be refused" if self.refuses_by_topology else "may get other CPUs"
         if demand.devices:

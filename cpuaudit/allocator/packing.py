@@ -10,16 +10,18 @@ from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 
 def pack(machine: Machine, free: CpuSet, count: int) -> CpuSet:
     """Choose some of the free CPUs: whole sockets and NUMA nodes, then whole cores, then single threads."""
-    taken = NO_CPUS
-    for depth in range(1, len(machine.levels) + 1):
+    taken, needed = NO_CPUS, count
+    for depth, level in enumerate(machine.levels, 1):
+        if needed < min(map(len, level)):
+            continue
         for group in fullest_first(machine.levels[:depth], free - taken):
-            if group <= free - taken and len(taken | group) <= count:
-                taken |= group
-        if len(taken) == count:
-            return taken
+            if len(group) <= needed and group <= free - taken:
+                taken, needed = taken | group, needed - len(group)
+    if not needed:
+        return taken
     left = free - taken
     threads = [cpu for core in fullest_first(machine.levels, left) for cpu in core & left]
-    return taken | CpuSet.of(threads[: count - len(taken)])
+    return taken | CpuSet.of(threads[:needed])
 
 
 def fullest_first(levels: Sequence[Sequence[CpuSet]], free: CpuSet) -> list[CpuSet]:
@@ -27,5 +29,5 @@ def fullest_first(levels: Sequence[Sequence[CpuSet]], free: CpuSet) -> list[CpuS
     ordered = [free]
     for level in levels:
         by_room = sorted(level, key=lambda group: len(group & free))  # stable, so the lowest ID wins a tie
-        ordered = [group for outer in ordered for group in by_room if group.overlaps(outer & free)]
+        ordered = [group for outer in ordered for group in by_room if group.mask & outer.mask & free.mask]
     return ordered

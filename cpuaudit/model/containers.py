@@ -131,17 +131,23 @@ class Pod:
     @cached_property
     def requests(self) -> dict[str, int]:
         """What the scheduler and kubelet set aside for it of each resource, in thousandths."""
-        names = dict.fromkeys(name for spec in self.containers for name in spec.requests)
-        own = {name: peak((spec.kind, spec.requests.get(name, 0)) for spec in self.containers) for name in names}
-        own.update(self.pod_level_requests)
-        return {name: own.get(name, 0) + self.overhead.get(name, 0) for name in (*own, *self.overhead)} | {"pods": 1000}
+        amounts = {"pods": 1000}
+        for name in {name: None for spec in self.containers for name in spec.requests}:
+            amounts[name] = peak([(spec.kind, spec.requests.get(name, 0)) for spec in self.containers])
+        amounts.update(self.pod_level_requests)
+        for name, overhead in self.overhead.items():
+            amounts[name] = amounts.get(name, 0) + overhead
+        return amounts
 
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
     def container(self, name: str | None) -> ContainerSpec | None:
-        return next((spec for spec in self.containers if spec.name == name), None)
+        for spec in self.containers:  # a generator would take twice as long, and a fleet asks millions of times
+            if spec.name == name:
+                return spec
+        return None
 
 
 def peak(needs: Iterable[tuple[ContainerKind, int]]) -> int:
@@ -217,13 +223,16 @@ class Container(NamedTuple):
     pool: Pool = "unknown"
 
     @staticmethod
-    def of(pod: Pod, name: str | None, namespace_labels: dict[str, str] | None = None) -> Container:
+    def of(
+        pod: Pod, name: str | None, namespace_labels: dict[str, str] | None = None, state: State = "unknown"
+    ) -> Container:
         """Describe a container that only the API knows of."""
         return Container(
             pod.namespace,
             pod.name,
             name,
             pod_uid=pod.uid,
+            state=state,
             qos=pod.qos,
             workload=pod.workload,
             managed=pod.managed,

@@ -3,47 +3,54 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
-from cpuaudit.allocator import Allocator, allocator_of
+from cpuaudit.allocator import Allocator
 from cpuaudit.allocator.build import of_live_pods
 from cpuaudit.distributions.interface import PlatformMark
 from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import NO_CPUS
 from cpuaudit.model.facts import Gap
+from cpuaudit.model.method import Method
+from cpuaudit.model.policy import Policy
 from cpuaudit.node import Node, startup
 from cpuaudit.node.container_index import ContainerIndex
 from cpuaudit.node.parsed import parse_evidence
 from cpuaudit.parsers.devices import IsolatedDevices
+from cpuaudit.parsers.kube import Cluster
+from cpuaudit.rules.engine import Judgement, judge
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
-from cpuaudit.sources.source import HostEvidence
+
+_NO_EVIDENCE = parse_evidence(Capture("", Method.FOLDER), with_rotated_logs=False)
+_ONLY_FOR_RULES = (Kind.CPU_STATS, Kind.CPU_QUOTA, Kind.MEMORY_NODES, Kind.INTERRUPTS, Kind.CPU_TIMES)
 
 
-class Snapshot(NamedTuple):
-    """All that planning needs of one host. It is small, since a fleet's are held at once."""
+def survey(capture: Capture, policy: Policy, cluster: Cluster | None) -> Judgement:
+    """Find a host's settings and containers. No rule is run, so what only the rules need is not parsed."""
+    items = {kind: found for kind, found in capture.items.items() if kind not in _ONLY_FOR_RULES}
+    if capture.of(Kind.CGROUPS) and capture.of(Kind.RUNTIME):  # those say which containers run
+        items[Kind.PROCESSES] = [each for each in capture.of(Kind.PROCESSES) if "kubepods" not in each.text]
+    return judge(replace(capture, items=items, earlier=None), policy, cluster, rules=())
 
-    node: Node
-    allocator: Allocator
-    cluster_id: str | None  # tells apart clusters that nothing names
 
-
-def take(evidence: HostEvidence, node: Node) -> Snapshot:
-    allocator, old = allocator_of(node), node.capture
+def books_of(node: Node, allocator: Allocator) -> Node:
+    """Return a host with only its settings, its state file, and its live pods as kubelet placed them."""
+    old = node.capture
     capture = Capture(old.source, old.method, old.taken_at, old.system, {Kind.OLD_FORMAT: old.of(Kind.OLD_FORMAT)})
     held = node.parsed.devices.held if node.parsed.devices else {}
     parsed = replace(
-        parse_evidence(capture, with_rotated_logs=False),
+        _NO_EVIDENCE,
+        capture=capture,
         state=node.state,
         unreadable_state=node.parsed.unreadable_state,
         platform_settings=node.parsed.platform_settings,
         topology=node.topology,
         devices=IsolatedDevices(bool(allocator.isolated), held),
     )
-    index = ContainerIndex(replace(parsed, state=None), [])
+    index = ContainerIndex(_NO_EVIDENCE, [])
     index.complete = node.index.complete
     down = [Gap("kubelet is down, and admits no pod until it runs; see `cpuaudit scan`")] * startup.is_down(node)
-    books = replace(
+    return replace(
         node,
         parsed=parsed,
         index=index,
@@ -54,7 +61,6 @@ def take(evidence: HostEvidence, node: Node) -> Snapshot:
         earlier=None,
         is_planned=True,
     )
-    return Snapshot(books, allocator, node.api.cluster_id)
 
 
 def _by_kubelets_books(container: Container) -> Container:
@@ -67,11 +73,11 @@ def _seen_as_platform(node: Node) -> frozenset[str]:
     """Return the namespaces whose every pod kubelet treats as platform, for a reason that is not in the evidence."""
     distribution = node.distribution
     live = [each for each in node.containers if each.state != "exited"]
-    unexplained = {
-        each.namespace
-        for each in live
-        if each.namespace and each.pool == "platform" and each.assigned
-        if distribution.entitlement(each).pool != "platform"
-        if distribution.platform_mark(each) is not PlatformMark.NO_LABEL
-    }
-    return frozenset(unexplained - {each.namespace for each in live if each.pool not in ("platform", "unknown")})
+    on_platform = {each.namespace: each for each in live if each.pool == "platform" and each.assigned}
+    mixed = {each.namespace for each in live if each.pool not in ("platform", "unknown")}
+    return frozenset(
+        namespace
+        for namespace, sample in on_platform.items()
+        if namespace and namespace not in mixed and distribution.entitlement(sample).pool != "platform"
+        if distribution.platform_mark(sample) is not PlatformMark.NO_LABEL
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from cpuaudit.allocator import Admission, Demand
+from cpuaudit.allocator import Admission, Demand, allocator_of
 from cpuaudit.allocator.admission import Grant
 from cpuaudit.distributions.interface import PlatformMark
 from cpuaudit.model.containers import Container, Pod
@@ -14,10 +14,11 @@ from cpuaudit.model.plan import Restart
 from cpuaudit.node import Node
 from cpuaudit.node.classify import with_role
 from cpuaudit.parsers.kube import ApiNode
+from cpuaudit.planning.books import books_of
 from cpuaudit.planning.forecast import PLANNED, forecast
 from cpuaudit.planning.manifests import Manifest
-from cpuaudit.planning.snapshot import Snapshot
 from cpuaudit.planning.tenants import Tenant, tenants_of
+from cpuaudit.rules.describe import cpus_of
 from cpuaudit.sources.evidence import Kind
 
 
@@ -35,8 +36,10 @@ class Arrival:
 class PlannedHost:
     """One host, as the change has left it so far."""
 
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.node, self.allocator = snapshot.node, snapshot.allocator
+    def __init__(self, scanned: Node) -> None:
+        self.cpus_before, self.policy_before = cpus_of(scanned), scanned.cpu_manager_policy
+        self.allocator = allocator_of(scanned)
+        self.node = books_of(scanned, self.allocator)
         self.tenants = tenants_of(self.node)
         self.arrivals: list[Arrival] = []
         self.restart: Restart | None = None
@@ -77,16 +80,15 @@ class PlannedHost:
         merged = {name: known.get(name, {}) | labels for name, labels in labels_by_namespace.items()}
         self.node = replace(self.node, api=replace(self.node.api, namespace_labels=known | merged))
 
-    def try_to_admit(self, pod: Pod) -> Admission:
-        """Return kubelet's answer to a pod, and change nothing."""
-        admission = self.allocator.admit(self.demand_of(pod))
-        return admission._replace(doubts=(*self._doubts_about_pool(pod), *admission.doubts))
+    def try_to_admit(self, pod: Pod, demand: Demand | None = None) -> Admission:
+        """Return kubelet's answer to a pod, and change nothing. Replicas can share one `demand`."""
+        admission = self.allocator.admit(demand or self.demand_of(pod))
+        doubts = [] if pod.namespace in self.seen_namespaces else self._doubts_about_pool(pod)
+        return admission._replace(doubts=(*doubts, *admission.doubts)) if doubts else admission
 
     def _doubts_about_pool(self, pod: Pod) -> list[Gap]:
         distribution, container = self.node.distribution, Container.of(pod, None, self._labels_of(pod.namespace))
-        if not distribution.pins_platform_pods or pod.namespace in self.seen_namespaces:
-            return []
-        if distribution.platform_mark(container) is not PlatformMark.UNKNOWN:
+        if not distribution.pins_platform_pods or distribution.platform_mark(container) is not PlatformMark.UNKNOWN:
             return []
         advice = "give --kubeconfig, or --kube-json with the namespaces, or put its Namespace among the manifests"
         if container.namespace_labels is not None:

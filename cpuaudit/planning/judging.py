@@ -22,14 +22,14 @@ from cpuaudit.rules.engine import run_rules
 from cpuaudit.rules.rule import Rule
 from cpuaudit.rules.startup import kubelet_will_not_restart
 from cpuaudit.rules.symptom import Symptom
-from cpuaudit.text import count, listing
+from cpuaudit.text import listing
 
 _Found = tuple[Rule, Symptom]
 
 
-def judged(host: PlannedHost, scanned: Host, namespaces: Mapping[str, Evidence]) -> Host:
+def judged(host: PlannedHost, namespaces: Mapping[str, Evidence]) -> Host:
     """Return a host's result as it would be. `namespaces` says where the manifests define each."""
-    pods = [planned_pod(host, each, scanned.cpus) for each in host.arrivals]
+    pods = [planned_pod(host, each) for each in host.arrivals]
     node = host.as_it_would_be()
     node = replace(node, gaps=(*node.gaps, *_gaps(host.arrivals)))
     judgement = run_rules(node)
@@ -45,18 +45,12 @@ def judged(host: PlannedHost, scanned: Host, namespaces: Mapping[str, Evidence])
         planned = replace(planned, cpus=replace(planned.cpus, shared=None, exclusive=None, free=None))
     return replace(
         planned,
-        name=scanned.name,
-        system=scanned.system,
-        via=scanned.via,
-        taken_at=scanned.taken_at,
         # Even a host with no platform split can refuse a pod, so an unknown answer there counts too.
         status="partial" if any(gap.vital for gap in _gaps(host.arrivals)) else planned.status,
         findings=[replace(each, change="new", remedy=each.fix, eviction_helps=False) for each in planned.findings],
-        notes=[*planned.notes, *_about_known_faults(scanned)],
-        follow_up=scanned.follow_up if planned.status == "partial" else (),
         planned=pods,
-        cpus_before=scanned.cpus,
-        policy_before=scanned.cpu_manager_policy,
+        cpus_before=host.cpus_before,
+        policy_before=host.policy_before,
         restart=host.restart,
     )
 
@@ -117,8 +111,3 @@ def _about_arrival(node: Node, arrival: Arrival, pod: PlannedPod) -> Iterator[_F
     if pod.outcome == "unpinned":
         why = reasons.why(node, arrival.tenant.container(arrival.tenant.subject.name) or arrival.tenant.subject)
         yield lost_pinning, symptom(advice.UNPINNED, f"it has CPUs of its own, and would have none ({why})")
-
-
-def _about_known_faults(scanned: Host) -> Iterator[str]:
-    if errors := sum(each.severity == "error" for each in scanned.findings):
-        yield f"the host has {count(errors, 'error')} today, which `cpuaudit scan` shows; a plan lists what is new"

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import pickle
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
 
-from cpuaudit.errors import UsageError
+from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model.plan import Plan
 from cpuaudit.model.report import Host, Report
+from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
-from cpuaudit.planning import rollout, snapshot
+from cpuaudit.planning import books, rollout
 from cpuaudit.planning.host import PlannedHost
 from cpuaudit.planning.judging import judged
 from cpuaudit.planning.manifests import Manifests
@@ -21,6 +25,7 @@ from cpuaudit.rules.verdict import conclude
 from cpuaudit.scanning.passes import Outcome
 from cpuaudit.scanning.scanner import Scanner
 from cpuaudit.scanning.scheduler import Progress, run_tasks
+from cpuaudit.sources.source import HostEvidence
 from cpuaudit.text import listing
 
 _NOT_A_SCHEDULER = (
@@ -42,90 +47,116 @@ class Proposal:
         return bool(self.settings.given) or not self.paths
 
 
+class _Waiting(NamedTuple):
+    """A host that waits for the rest of its cluster, since a manifest's pod may go to any of them."""
+
+    packed: bytes  # a fleet's are held at once, between the process that reads each and the one that plans it
+    cluster_id: str | None  # tells apart clusters that nothing names
+
+    def open(self) -> PlannedHost:
+        host: PlannedHost = pickle.loads(self.packed)
+        return host
+
+
 def plan(scanner: Scanner, proposal: Proposal) -> Report:
     request, api = scanner.request, scanner.fetch_cluster()
-    outcomes = scanner.audit(api, inspect=snapshot.take)
-    tasks = [_ClusterTask(proposal, members, _unscanned(members, api)) for members in _by_cluster(outcomes)]
-    results = [] if scanner.interrupted.is_set() else run_tasks(tasks, request.jobs, Progress(), scanner.interrupted)
-    _refuse_if_impossible_everywhere(results)
-    hosts = _in_order_of(outcomes, results)
+    outcomes = scanner.audit(api, inspect=partial(_begin, proposal), survey=books.survey)
+    _refuse_if_impossible_everywhere(outcomes)
+    tasks = [_ClusterTask(proposal.manifests, members, _unscanned(members, api)) for members in _clusters(outcomes)]
+    applied = run_tasks(tasks, request.jobs, Progress(), scanner.interrupted)
+    by_host = {(each.host.label, each.host.source): each.inspection for each in applied}
+    hosts = [_result(each.host, by_host.get((each.host.label, each.host.source), each.inspection)) for each in outcomes]
+    interrupted = ["the plan was interrupted"] if scanner.interrupted.is_set() else []
     # A refusal fails whatever severity the policy gives to those that a scan finds, which are in the past.
     severity = {rule: level for rule, level in request.policy.severity.items() if rule != admission_refused.name}
     return conclude(
         hosts,
         replace(request.policy, severity=severity),
         request.fail_on,
-        problems=[*["the plan was interrupted"] * scanner.interrupted.is_set(), *_problems(proposal, hosts)],
+        problems=[*interrupted, *_problems(proposal, hosts)],
         notes=[*scanner.notes, *_notes(proposal.manifests)],
         allow_unreachable=request.allow_unreachable.of(len(hosts)) if request.allow_unreachable else 0,
         plan=Plan(proposal.paths, proposal.settings.given, proposal.readmits),
     )
 
 
-def _in_order_of(scanned: list[Outcome], planned: list[Outcome]) -> list[Host]:
-    """Return each scanned host's plan. A cluster that was interrupted, or set off a bug, has none for most of them."""
-    found = {(each.host.label, each.host.source): each.host for each in planned}
-    hosts = [each.host for each in scanned]
-    return [found.get((host.label, host.source)) or _not_planned(host, "its cluster was not planned") for host in hosts]
+def _begin(proposal: Proposal, evidence: HostEvidence, node: Node) -> Host | _Waiting | Impossible | None:
+    """Plan as much as one host can be on its own, where it is read. None for a host that runs no pods."""
+    if not node.distribution.runs_kubelet:
+        return None
+    host = PlannedHost(node)
+    try:
+        if proposal.readmits:
+            restart(host, proposal.settings)
+    except Impossible as error:
+        return error
+    if proposal.paths and not node.distribution.is_one_node:
+        return _Waiting(pickle.dumps(host), node.api.cluster_id)
+    rollout.apply(proposal.manifests, [host], unscanned={})
+    return judged(host, proposal.manifests.namespace_places)
 
 
-def _by_cluster(outcomes: list[Outcome]) -> list[list[Outcome]]:
+def _refuse_if_impossible_everywhere(outcomes: list[Outcome]) -> None:
+    """A value that only some hosts cannot have is their gap. If none can have it, it is wrong usage."""
+    tried = [each for each in outcomes if each.inspection is not None]
+    if tried and all(isinstance(each.inspection, Impossible) for each in tried):
+        raise UsageError(f"{tried[0].host.label}: {tried[0].inspection}")
+
+
+def _clusters(outcomes: list[Outcome]) -> list[list[Outcome]]:
     clusters: dict[tuple[str | None, str | None], list[Outcome]] = {}
     for each in outcomes:
-        clusters.setdefault((each.host.system, each.inspection and each.inspection.cluster_id), []).append(each)
+        if isinstance(each.inspection, _Waiting):
+            clusters.setdefault((each.host.system, each.inspection.cluster_id), []).append(each)
     return list(clusters.values())
 
 
 def _unscanned(members: list[Outcome], api: Cluster | None) -> dict[str, ApiNode | None]:
     """Return the other nodes that a cluster's API lists, each with its object if that is at hand."""
-    names = {name for each in members for name in each.api_nodes}
-    names -= {name for each in members if each.inspection for name in (each.host.node_name, each.host.name)}
-    return {name: api.nodes.get(name) if api else None for name in sorted(names)}
+    listed = {name for each in members for name in each.api_nodes}
+    planned = {name for each in members for name in (each.host.node_name, each.host.name)}
+    return {name: api.nodes.get(name) if api else None for name in sorted(listed - planned)}
 
 
 @dataclass(frozen=True)
 class _ClusterTask:
-    """Plans the hosts of one cluster together, since a pod may go to any of them."""
+    """Applies the manifests to the hosts of one cluster. Each outcome's `inspection` is that host's plan."""
 
-    proposal: Proposal
+    manifests: Manifests
     members: list[Outcome]
     unscanned: Mapping[str, ApiNode | None]
     is_cpu_bound = True
 
-    def failed(self, cause: str) -> Outcome:
-        return Outcome(_not_planned(self.members[0].host, cause))
-
     def run(self) -> list[Outcome]:
-        proposal, unscanned = self.proposal, dict(self.unscanned)
-        planned: list[tuple[PlannedHost, Host]] = []
-        others = []
-        for member in self.members:
-            if member.inspection is None or not member.inspection.node.distribution.runs_kubelet:
-                others.append(Outcome(replace(member.host, findings=[], remedies=(), planned=[])))
-                continue
-            host = PlannedHost(member.inspection)
-            try:
-                if proposal.readmits:
-                    restart(host, proposal.settings)
-                planned.append((host, member.host))
-            except Impossible as error:
-                others.append(Outcome(_not_planned(member.host, str(error)), inspection=error))
-                unscanned[host.name or member.host.label] = host.api_node
-        if planned:
-            rollout.apply(proposal.manifests, [host for host, _ in planned], unscanned)
-        places = proposal.manifests.namespace_places
-        return [*(Outcome(judged(host, scanned, places)) for host, scanned in planned), *others]
+        hosts = [member.inspection.open() for member in self.members]
+        rollout.apply(self.manifests, hosts, self.unscanned)
+        plans = (judged(host, self.manifests.namespace_places) for host in hosts)
+        return [self._outcome(member.host, planned) for member, planned in zip(self.members, plans)]
+
+    def failed(self, cause: str) -> Outcome:
+        return self._outcome(self.members[0].host, AuditError(cause))
+
+    @staticmethod
+    def _outcome(scanned: Host, planned: Host | AuditError) -> Outcome:
+        return Outcome(Host(scanned.name, scanned.system, scanned.source, scanned.status), inspection=planned)
 
 
-def _not_planned(host: Host, cause: str) -> Host:
-    return replace(failed_host(host.name, host.source, cause, host.system), planned=[])
-
-
-def _refuse_if_impossible_everywhere(results: list[Outcome]) -> None:
-    """A value that only some hosts cannot have is their gap. If none can have it, it is wrong usage."""
-    impossible = [each for each in results if isinstance(each.inspection, Impossible)]
-    if impossible and not any(each.host.cpus_before for each in results):
-        raise UsageError(f"{impossible[0].host.label}: {impossible[0].inspection}")
+def _result(scanned: Host, planned: Host | _Waiting | AuditError | None) -> Host:
+    """Return a host's plan, with what only the whole run knows of the host."""
+    if planned is None:
+        return replace(scanned, planned=[])
+    if not isinstance(planned, Host):
+        cause = str(planned) if isinstance(planned, AuditError) else "its cluster was not planned"
+        return replace(failed_host(scanned.name, scanned.source, cause, scanned.system), planned=[])
+    return replace(
+        planned,
+        name=scanned.name,
+        system=scanned.system,
+        source=scanned.source,
+        via=scanned.via,
+        taken_at=scanned.taken_at,
+        follow_up=scanned.follow_up if planned.status == "partial" else (),
+    )
 
 
 def _problems(proposal: Proposal, hosts: list[Host]) -> Iterator[str]:
@@ -143,6 +174,7 @@ def _in_words(paths: tuple[str, ...]) -> str:
 
 
 def _notes(manifests: Manifests) -> Iterator[str]:
+    yield "a plan lists only the faults that would be new; `cpuaudit scan` shows today's"
     yield from manifests.notes
     if manifests.workloads:
         yield _NOT_A_SCHEDULER

@@ -12,11 +12,10 @@ from cpuaudit.planning.host import Arrival, PlannedHost
 from cpuaudit.planning.tenants import kind_of
 
 
-def planned_pod(host: PlannedHost, arrival: Arrival, cpus_before: Cpus) -> PlannedPod:
+def planned_pod(host: PlannedHost, arrival: Arrival) -> PlannedPod:
     admission, tenant = arrival.admission, arrival.tenant
     containers = tuple(
-        _container(host, arrival, kind_of(each), grant, cpus_before)
-        for each, grant in zip(tenant.containers, admission.grants)
+        _container(host, arrival, kind_of(each), grant) for each, grant in zip(tenant.containers, admission.grants)
     )
     subject = tenant.containers[0] if tenant.containers else tenant.subject
     return PlannedPod(
@@ -31,14 +30,12 @@ def planned_pod(host: PlannedHost, arrival: Arrival, cpus_before: Cpus) -> Plann
     )
 
 
-def _container(
-    host: PlannedHost, arrival: Arrival, kind: ContainerKind, grant: Grant, cpus_before: Cpus
-) -> PlannedContainer:
+def _container(host: PlannedHost, arrival: Arrival, kind: ContainerKind, grant: Grant) -> PlannedContainer:
     cpus = None
     if arrival.admission.is_admitted:
         cpus = host.platform_pods_cpus if grant.pool == "platform" else grant.cpus or _shared_pool(host)
     old = arrival.before.container(grant.name) if arrival.before else None
-    pool_before, old_cpus = _place_of(old, cpus_before) if old else (None, None)
+    pool_before, old_cpus = _place_of(old, host.cpus_before) if old else (None, None)
     return PlannedContainer(grant.name, grant.pool, cpus, kind, pool_before, old_cpus)
 
 

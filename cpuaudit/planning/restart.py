@@ -29,8 +29,9 @@ def restart(host: PlannedHost, settings: NewSettings) -> None:
 
     if _is_another_release(old, node):
         host.seen_namespaces.clear()
+    pool = _pool_without_the_api(old, node)
     for tenant in returning:
-        _readmit(host, tenant, _pool_without_the_api(old, node))
+        _readmit(host, tenant, pool)
     pinned = [each.tenant for each in host.arrivals if each.tenant.exclusive or each.tenant.isolated]
     if len(pinned) > 1 and not all(each.pod and each.pod.created for each in pinned):
         host.note("the pods' ages are unknown, and another order of admission may give other CPUs")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -54,40 +53,44 @@ def _relabel(host: PlannedHost, manifests: Manifests) -> list[Tenant]:
     return [tenant for (tenant, pod), claims in zip(pods, before) if host.demand_of(pod).claims != claims]
 
 
-@dataclass
 class _Rollout:
     """Brings up one workload's pods."""
 
-    manifest: Manifest
-    hosts: Sequence[PlannedHost]
-    other_nodes: list[str]  # those that it may go to, and that were not scanned
+    def __init__(self, manifest: Manifest, hosts: Sequence[PlannedHost], other_nodes: list[str]) -> None:
+        self.manifest, self.hosts = manifest, hosts
+        self.other_nodes = other_nodes  # those that it may go to, and that were not scanned
+        self._demands = {host: host.demand_of(manifest.template) for host in hosts}
+        self._objections = {host: manifest.nodes.objection(host.name, host.api_node) for host in hosts}
 
     def run(self) -> None:
         manifest = self.manifest
-        old = [_OldPod(host, each) for host in self.hosts for each in host.tenants if self._replaces(each)]
+        old = [_OldPod(host, tenant) for host in self.hosts for tenant in self._predecessors_on(host)]
         pods = map(manifest.pod, count())
         if manifest.workload.kind != "DaemonSet":
             replicas = max(len(old), 1) if manifest.replicas is None else manifest.replicas
             self._replace(old, [next(pods) for _ in range(replicas)], self.hosts)
             return
-        allowed = [host for host in self.hosts if not self._objection(host)]
+        allowed = [host for host in self.hosts if not self._objections[host]]
         for host in self.hosts:
             self._replace([each for each in old if each.host is host], [next(pods)] if host in allowed else [], [host])
         if not allowed:
-            self.hosts[0].note(f"{manifest} would run on no node that was scanned: {self._objection(self.hosts[0])}")
+            self.hosts[0].note(f"{manifest} would run on no node that was scanned: {self._objections[self.hosts[0]]}")
         if self.other_nodes:
             self.hosts[0].note(f"{manifest} may also run on nodes that were not scanned: {listing(self.other_nodes)}")
 
-    def _replaces(self, tenant: Tenant) -> bool:
-        running, new = tenant.pod or tenant.containers[0], self.manifest.workload
-        if running.namespace != self.manifest.template.namespace or running.workload is None:
-            return False
-        if new.kind == "Pod":
-            return (tenant.pod.name if tenant.pod else tenant.containers[0].pod) == new.name
-        return running.workload.name == new.name and (running.workload.is_guess or running.workload.kind == new.kind)
-
-    def _objection(self, host: PlannedHost) -> str | None:
-        return self.manifest.nodes.objection(host.name, host.api_node)
+    def _predecessors_on(self, host: PlannedHost) -> Iterator[Tenant]:
+        namespace, new = self.manifest.template.namespace, self.manifest.workload
+        for tenant in host.tenants:
+            running = tenant.pod or tenant.containers[0]
+            if running.namespace != namespace or running.workload is None:
+                continue
+            if new.kind == "Pod":
+                is_replaced = (tenant.pod.name if tenant.pod else tenant.containers[0].pod) == new.name
+            else:
+                is_of_that_kind = running.workload.is_guess or running.workload.kind == new.kind
+                is_replaced = running.workload.name == new.name and is_of_that_kind
+            if is_replaced:
+                yield tenant
 
     def _replace(self, old: list[_OldPod], new: list[Pod], hosts: Sequence[PlannedHost]) -> None:
         """Start some pods and stop some others, in the order that the workload's update strategy gives."""
@@ -113,10 +116,10 @@ class _Rollout:
 
     def _best_offer(self, pod: Pod, hosts: Sequence[PlannedHost], placed: Counter[PlannedHost]) -> _Offer:
         """Choose a node for a pod. The scheduler goes by requests alone, so kubelet may still refuse it there."""
-        obstacles = {host: self._objection(host) or self._shortage(host, pod) for host in hosts}
-        offers = [_Offer(host, host.try_to_admit(pod)) for host in hosts if not obstacles[host]]
+        obstacles = {host: self._objections[host] or self._shortage(host) for host in hosts}
+        offers = [_Offer(host, host.try_to_admit(pod, self._demands[host])) for host in hosts if not obstacles[host]]
         if not offers:
-            return self._without_a_node(pod, obstacles)
+            return self._without_a_node(obstacles)
 
         def rank(offer: _Offer) -> tuple[bool, bool, bool, int, int]:
             # A node that pins nothing admits any pod, and must not hide that the others would refuse it.
@@ -128,16 +131,16 @@ class _Rollout:
         doubts = (*best.admission.doubts, *self._doubts_about_the_node(best, offers))
         return _Offer(best.host, best.admission._replace(doubts=doubts))
 
-    def _shortage(self, host: PlannedHost, pod: Pod) -> str | None:
+    def _shortage(self, host: PlannedHost) -> str | None:
         if self.manifest.nodes.node_name:
             return None  # no scheduler sees it, so it is kubelet that refuses it
-        shortage = host.allocator.shortage(host.demand_of(pod))
+        shortage = host.allocator.shortage(self._demands[host])
         return shortage.why if shortage else None
 
-    def _without_a_node(self, pod: Pod, obstacles: dict[PlannedHost, str | None]) -> _Offer:
+    def _without_a_node(self, obstacles: dict[PlannedHost, str | None]) -> _Offer:
         """Make the answer for a pod that no scanned node can take. It is listed on the one that comes closest."""
-        host = min(obstacles, key=lambda each: bool(self._objection(each)))
-        grants = tuple(Grant(claim.name, claim.pool) for claim in host.demand_of(pod).claims)
+        host = min(obstacles, key=lambda each: bool(self._objections[each]))
+        grants = tuple(Grant(claim.name, claim.pool) for claim in self._demands[host].claims)
         names_by_reason: dict[str | None, list[str]] = {obstacles[host]: []}
         for each, reason in obstacles.items():
             names_by_reason.setdefault(reason, []).append(each.name or "the host")

@@ -25,7 +25,7 @@ class Tenant:
     def of(pod: Pod) -> Tenant:
         """Describe a pod as it will be once it has started, before anything is known of its CPUs."""
         containers = (
-            Container.of(pod, spec.name)._replace(state="exited" if spec.kind == "init" else "running")
+            Container.of(pod, spec.name, state="exited" if spec.kind == "init" else "running")
             for spec in pod.containers
         )
         return Tenant(pod, tuple(containers))

@@ -50,7 +50,7 @@ def describe(judgement: Judgement) -> Host:
         source=capture.source,
         status=status,
         cpu_manager_policy=node.cpu_manager_policy,
-        cpus=_cpus(node),
+        cpus=cpus_of(node),
         containers=[_container(node, container) for container in node.containers],
         findings=_busiest_first(
             [_finding(judgement, rule, each, remedies[each.cause]) for rule, each in judgement.symptoms]
@@ -141,7 +141,7 @@ def failed_host(name: str | None, source: str, cause: str, system: str | None = 
     return Host(name, system, source, "failed", gaps=[cause], evidence_lost=True)
 
 
-def _cpus(node: Node) -> Cpus:
+def cpus_of(node: Node) -> Cpus:
     pool, reserved, platform = value_of(node.pool), value_of(node.kubelet.reserved), value_of(node.platform)
     exclusive = CpuSet.union(value_of(each.assigned) for each in node.pinned if each.pool == "exclusive")
     return Cpus(

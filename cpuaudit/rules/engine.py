@@ -65,7 +65,11 @@ class Judgement:
 
 
 def judge(
-    capture: Capture, policy: Policy, cluster: Cluster | None = None, earlier: Judgement | None = None
+    capture: Capture,
+    policy: Policy,
+    cluster: Cluster | None = None,
+    earlier: Judgement | None = None,
+    rules: Sequence[HostRule] = HOST_RULES,
 ) -> Judgement:
     """Judge a Capture. A saved one holds its first sample; a live scan gives that sample's judgement as `earlier`.
 
@@ -74,25 +78,26 @@ def judge(
     if capture.earlier:
         earlier = judge(capture.earlier, policy, cluster)
     earlier_node = earlier.node if earlier else None
-    judgement = run_rules(build_node(capture, policy, cluster, earlier=earlier_node), earlier)
+    judgement = run_rules(build_node(capture, policy, cluster, earlier=earlier_node), earlier, rules)
     if capture.of(Kind.ROTATED_LOG) and judgement.wants_rotated_logs:
-        return run_rules(build_node(capture, policy, cluster, earlier=earlier_node, with_rotated_logs=True), earlier)
+        node = build_node(capture, policy, cluster, earlier=earlier_node, with_rotated_logs=True)
+        return run_rules(node, earlier, rules)
     return judgement
 
 
-def run_rules(node: Node, earlier: Judgement | None = None) -> Judgement:
+def run_rules(node: Node, earlier: Judgement | None = None, rules: Sequence[HostRule] = HOST_RULES) -> Judgement:
     """Run every rule whose needs are met, and record how much of each was checked."""
     missing = {each: reason for each in _INPUTS if (reason := each.why_missing(node))}
     symptoms: list[tuple[HostRule, Symptom]] = []
     gaps_of: dict[str, list[Gap]] = {}
-    for rule in HOST_RULES:
+    for rule in rules:
         if not any(each in missing for each in rule.needs):
             found, gaps_of[rule.name] = _check(rule, node)
             symptoms += ((rule, symptom) for symptom in found)
 
     gaps = [*coverage.gaps(node), *(gap for of_rule in gaps_of.values() for gap in of_rule)]
     vital_gap = next((gap.text for gap in gaps if gap.vital), None)
-    runs = {rule.name: _run_of(rule, node, missing, gaps_of.get(rule.name, []), vital_gap) for rule in HOST_RULES}
+    runs = {rule.name: _run_of(rule, node, missing, gaps_of.get(rule.name, []), vital_gap) for rule in rules}
     confirmed, unconfirmed = _split_by_confirmation(node, symptoms, earlier)
     return Judgement(node, confirmed, runs, _INPUTS - missing.keys(), gaps, unconfirmed)
 

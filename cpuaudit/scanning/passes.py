@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Optional
 
 from cpuaudit.allocator import Allocator, allocator_of
 from cpuaudit.distributions.stock import Distribution
@@ -26,6 +26,7 @@ from cpuaudit.sources.source import FilePlace, HostEvidence, Source
 
 log = logging.getLogger(__name__)
 _RECONCILE_MARGIN_SECONDS = 2
+Survey = Callable[[Capture, Policy, Optional[Cluster]], Judgement]
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,7 @@ class Auditor:
     keeps_api: bool
     # For `who` and `plan`: it looks at a host while that is still open. Neither has a use for a second sample.
     inspect: Callable[[HostEvidence, Node], Any] | None = None
+    survey: Survey | None = None  # for `plan`, in place of the rules: it judges the host as it would be
 
     def audit(self, evidence: HostEvidence, name: str | None) -> Outcome:
         """Judge one host. `name` is what to call it if its evidence does not say."""
@@ -132,7 +134,7 @@ class Auditor:
         return judgement
 
     def _judge(self, capture: Capture) -> Judgement:
-        return judge(capture, self.policy, self._cluster_of(capture))
+        return (self.survey or judge)(capture, self.policy, self._cluster_of(capture))
 
     def _cluster_of(self, capture: Capture) -> Cluster | None:
         if not self.uses_api:

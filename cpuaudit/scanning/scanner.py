@@ -19,7 +19,7 @@ from cpuaudit.parsers.kube import parse as parse_cluster
 from cpuaudit.rules.verdict import conclude
 from cpuaudit.scanning import case, readings, targets
 from cpuaudit.scanning.controller import Controller
-from cpuaudit.scanning.passes import Auditor, Job, Outcome
+from cpuaudit.scanning.passes import Auditor, Job, Outcome, Survey
 from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.rescan import rescan_of
 from cpuaudit.scanning.scheduler import Progress, Task, run_tasks
@@ -154,12 +154,13 @@ class Scanner(ExitStack):
         keep_api: bool = False,
         resources: tuple[str, ...] = listers.RESOURCES,
         inspect: Callable[[HostEvidence, Node], Any] | None = None,
+        survey: Survey | None = None,
     ) -> list[Outcome]:
         """Read and judge every target. Of several readings of one host, return the one that counts.
 
         `everything` keeps all the evidence, for `capture`; `keep_api` keeps each host's or system's own API data.
         """
-        auditor = Auditor(self.request.policy, cluster, not self.request.no_api, everything, keep_api, inspect)
+        auditor = Auditor(self.request.policy, cluster, not self.request.no_api, everything, keep_api, inspect, survey)
         started = datetime.now(timezone.utc).isoformat(timespec="seconds")
         with ExitStack() as cleanup:
             sources = list(files.file_sources(self._targets.paths, cleanup))

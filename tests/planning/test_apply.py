@@ -72,7 +72,14 @@ def test_a_new_label_moves_the_namespaces_running_pods(plan):
 def test_a_fault_that_the_host_has_already_does_not_fail(plan):
     result = plan(hosts=misplaced(), apply=[pod("du", container("2"))])
     assert (result.status, result.host["findings"]) == (0, [])
-    assert "the host has 1 error today" in " ".join(result.host["notes"])
+
+
+def test_a_kubelet_that_is_down_admits_nothing(plan):
+    host = healthy()
+    for pid, name in ((70, "containerd"), (71, "containerd-shim")):
+        host.files |= host._process(pid, name, "/system.slice/containerd.service", ["0-1"])
+    result = plan(hosts=host, apply=[pod("du", container("2"))])
+    assert (result.status, result.host["gaps"][0][:15]) == (3, "kubelet is down")
 
 
 def test_pods_arrive_in_order_and_a_refused_one_holds_nothing(plan):

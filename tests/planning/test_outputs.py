@@ -22,7 +22,8 @@ def fleet(tmp_path_factory):
     for number in range(7):
         size = 13 if number < 2 else 4
         du = Container("ran/du-0", entry=f"2-{size + 1}", limit=str(size), owner="StatefulSet/du", uid=f"du-{number}")
-        host = Host([du])
+        mode = ("simplex", "duplex")[number % 2]  # a simplex host does not wait for the rest of its cluster
+        host = Host([du], files={"etc/platform/platform.conf": f"sw_version=22.12\nsystem_mode={mode}\n"})
         (folder / "api.json").write_text(json.dumps(host.objects()))
         capture = folder / f"captures/site-{number}.tar.gz"
         cpuaudit("capture", host.write(folder / "root"), "--kube-json", folder / "api.json", "-o", capture)
