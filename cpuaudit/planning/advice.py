@@ -12,6 +12,7 @@ from cpuaudit.model.facts import Evidence
 from cpuaudit.model.faults import Step
 from cpuaudit.node import Node
 from cpuaudit.planning.host import Arrival, PlannedHost
+from cpuaudit.planning.manifests import spec_path
 from cpuaudit.remedies import kubelet_settings, labels, requests
 from cpuaudit.remedies.cause import Cause, Scene
 from cpuaudit.rules.symptom import Symptom
@@ -51,7 +52,7 @@ class _Case(NamedTuple):
 
     @property
     def spec(self) -> str:
-        return self.arrival.manifest.spec_path if self.arrival and self.arrival.manifest else "spec"
+        return spec_path(self.container.workload.kind if self.container.workload else "Pod")
 
     @property
     def resources(self) -> str:

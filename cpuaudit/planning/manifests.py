@@ -44,7 +44,6 @@ class Manifest:
 
     template: Pod
     place: Evidence
-    spec_path: str  # of its pod's spec, such as spec.template.spec
     replicas: int | None  # None: as many as run now, or one
     first_ordinal: int
     max_surge: str  # a number or a percentage, as its rolling update has them
@@ -71,6 +70,11 @@ class Manifest:
 
     def may_stop_a_pod_first(self, replicas: int) -> bool:
         return math.floor(_of(self.max_unavailable, replicas)) > 0
+
+
+def spec_path(kind: str) -> str:
+    """Return where a kind of workload has its pods' spec, such as spec.template.spec."""
+    return ".".join((*_TEMPLATE_PATHS.get(kind, ()), "spec"))
 
 
 def _of(amount: str, replicas: int) -> float:
@@ -187,7 +191,6 @@ def _manifest(kind: str, found: Field, namespace: str, defaults: Defaults) -> Ma
     return Manifest(
         template=replace(pod, workload=Workload(name, kind)),
         place=_place(found, f"{kind} {name}"),
-        spec_path=template["spec"].path,
         replicas=_replicas(kind, spec),
         first_ordinal=spec["ordinals"]["start"].number(0),
         max_surge=max_surge,

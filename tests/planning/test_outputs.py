@@ -10,7 +10,7 @@ from tests.planning.answers import changed
 from tests.support.command import cpuaudit
 from tests.support.hosts import SECRET, Container, Host, healthy
 from tests.support.manifests import container, pod, workload
-from tests.support.tools import FIXTURES
+from tests.support.tools import FIXTURES, need, run
 
 GROW = ("--set", "platform-cpus=0-1,14-15")
 
@@ -129,3 +129,15 @@ def test_a_host_over_ssh_with_a_real_api(sshd, api):
     arguments = ("--cluster", "--kubeconfig", api.kubeconfig, *sshd.options, "--apply", "-", "-f", "json")
     result = cpuaudit("plan", *arguments, stdin=manifest)
     assert (result.status, changed(result.host)) == (0, {"du": "exclusive 8-15"})
+
+
+@pytest.mark.slow
+def test_the_readmes_plan_is_what_a_real_host_gives(real_node, pytestconfig):
+    folder = real_node("stx10-healthy")
+    api = (f"--kube-json={folder}/{kind}.json" for kind in ("pods", "nodes", "namespaces"))
+    rendered = run(need("helm"), "template", "mon", FIXTURES / "monitor-chart").encode()
+    result = cpuaudit("plan", folder / "root", *api, "--apply", "-", "--into", "monitor", stdin=rendered)
+    readme = (pytestconfig.rootpath / "README.md").read_text()
+    shown = readme.partition("--apply - --into monitor\n")[2].partition("```")[0].split("…\n")
+    assert (result.status, len(shown)) == (1, 3)
+    assert [part for part in shown if part not in result.stdout] == []

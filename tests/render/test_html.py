@@ -65,6 +65,13 @@ def test_the_founding_bug(visit):
         assert page.evaluate("navigator.clipboard.readText()") == cpuaudit("scan", BUG, "-f", "bug").stdout
 
 
+def test_a_plan_shows_the_cpus_before_and_after(visit, tmp_path):
+    with visit("plan", healthy().write(tmp_path / "h"), "--set", "platform-cpus=0-5") as page:
+        maps = [each.locator("small").all_inner_texts() for each in page.locator("#plan .map").all()]
+        assert ["".join(letters) for letters in maps] == ["PPSSXXXXSSSSSSSS", "PPPPPPXXXXSSSSSS"]
+        expect(page.locator("#plan table")).to_contain_text("exclusive 6-9")
+
+
 def test_a_cpu_says_why_it_is_marked_who_holds_it_and_how_busy_it_is(visit, scene):
     with visit("report", scene("small")) as page:
         answer = page.locator(".who")

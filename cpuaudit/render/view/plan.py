@@ -208,4 +208,4 @@ def restart_in_words(host: Host) -> str | None:
         return "it is unknown whether kubelet would start without its state file being removed"
     if not host.restart.starts:
         return "kubelet would not start until its state file is removed, which is safe only on a drained node"
-    return "kubelet would start without its state file being removed, but its pods would then keep their present CPUs"
+    return "kubelet would start without its state file being removed, but the old entries and pool would stay in force"
