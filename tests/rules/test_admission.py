@@ -42,3 +42,17 @@ def test_a_pod_that_left_no_cpus_for_its_shared_containers(judge):
     (finding,) = (each for each in findings if each.rule == "admission-refused")
     assert finding.message.startswith(f"kubelet refused it: {words}.")
     assert "pod-level" in finding.remedy
+
+
+@pytest.mark.parametrize(
+    ("size", "now"),
+    [
+        ("8", "It would be admitted now"),
+        ("9", "It would be refused again: container main needs 9 exclusive CPUs on one"),
+    ],
+)
+def test_a_refusal_says_what_kubelet_would_do_now(judge, size, now):
+    objects = Host([Container("ran/du-0", limit=size)]).objects()["items"]
+    objects[-1]["status"] = {"phase": "Failed", "reason": "TopologyAffinityError"}
+    findings = judge(Host(release=None, topology_policy="single-numa-node"), objects=objects).findings
+    assert [now in each.message for each in findings if each.rule == "admission-refused"] == [True]
