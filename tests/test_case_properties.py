@@ -78,6 +78,11 @@ def test_a_case_gives_one_result_however_it_is_packed(some, strays, random):
     assert [result(scan({"packed": form}, "packed")) for form in forms] == [result(scan(files))] * len(forms)
 
 
+def test_a_folder_and_an_archive_of_the_same_files_are_one_host():
+    host = site("a", "controller-0", faulty=False)
+    assert len(scan({**FORMS["folder"](host, 0), **FORMS["archive"](host, 1)}).hosts) == 1
+
+
 @quick
 @given(parts(forms=[form for form in FORMS if form != "state file"]))
 def test_scanning_parts_and_merging_them_gives_the_verdict_of_the_whole(some):

@@ -61,7 +61,7 @@ def _replaces(host: Host, other: Host) -> bool:
         return False
     if identity.is_newer(host.taken_at, other.taken_at):
         return all(host.would_show(each) for each in other.findings if each.present and each.severity != "info")
-    return host == other
+    return host == replace(other, method=host.method)  # one copy may be packed, and the other not
 
 
 def _about_replaced(pairs: list[tuple[Host, Host]]) -> Iterator[str]:
