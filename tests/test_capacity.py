@@ -113,6 +113,14 @@ def test_an_option_that_could_refuse_a_pod_makes_the_fit_unknown(tmp_path):
     assert "does not model the CPU manager's option vendor-option" in result.words
 
 
+def test_a_kubelet_that_is_down_offers_nothing(tmp_path):
+    host = healthy()
+    for pid, name in ((70, "containerd"), (71, "containerd-shim")):
+        host.files |= host._process(pid, name, "/system.slice/containerd.service", ["0-1"])
+    row = capacity(host.write(tmp_path / "h"))["nodes"][0]
+    assert (row["largest_pinned_pod"], row["note"]) == (0, "kubelet is down")
+
+
 def test_a_fleet_opens_with_its_sites(tmp_path):
     healthy().write(tmp_path / "north" / "controller-0")
     healthy("controller-0", Container("ran/du-0", entry="8-13", limit="6")).write(tmp_path / "south" / "controller-0")

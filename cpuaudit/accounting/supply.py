@@ -53,6 +53,7 @@ def why_closed(host: Host, cluster: Cluster) -> str | None:
     """Say why a node offers nothing to pinned pods, whatever is free on it."""
     node = cluster.nodes.get(host.node_name or "")
     reasons = {
+        "kubelet is down": any(finding.is_outage for finding in host.findings),
         "being removed": node and node.being_removed,
         "cordoned": node and node.cordoned,
         "policy none": host.cpu_manager_policy == "none",

@@ -33,6 +33,7 @@ class Refusal(NamedTuple):
 
     reason: str  # as the pod's status would give it
     why: str
+    container: str | None = None  # the one that it turned on, if any
 
 
 class Admission(NamedTuple):
@@ -94,7 +95,11 @@ class Allocator:
 
     def shortage(self, demand: Demand) -> Refusal | None:
         """Name a resource of which the node has too little left. The scheduler and kubelet both check this."""
-        left = self.unrequested or {}
+        left, millicores = self.unrequested or {}, demand.requests.get("cpu", 0)
+        if "cpu" not in left and self.machine.cpus and millicores > 1000 * len(self.machine.cpus):
+            return Refusal(
+                "OutOfcpu", f"it requests {millicores / 1000:g} CPUs, and the host has {len(self.machine.cpus)}"
+            )
         for name, wanted in demand.requests.items():
             # A listing that has `pods` has every resource, so the node has none of one that it leaves out.
             is_known = name in left or "pods" in left or (name == ISOLATED_RESOURCE and bool(left))
@@ -125,7 +130,7 @@ class Allocator:
         """Return an Allocator for whether a pod fits. That can be known even where its exact CPUs cannot."""
         unknown = self.behaviour.unknown
         return (
-            replace(self, behaviour=replace(self.behaviour, unknown=None)) if unknown and unknown.counts_hold else self
+            replace(self, behaviour=replace(self.behaviour, unknown=None)) if unknown and unknown.fit_is_known else self
         )
 
     def largest_pod(self, within: CpuSet | None = None) -> int | None:
@@ -142,12 +147,12 @@ class Allocator:
 
 
 class _Refused(Exception):
-    def __init__(self, reason: str, why: str) -> None:
-        self.refusal = Refusal(reason, why)
+    def __init__(self, reason: str, why: str, claim: Claim | None) -> None:
+        self.refusal = Refusal(reason, why, claim.name if claim else None)
 
 
 @dataclass
-class _Stock:
+class _Resource:
     """What is left of one resource while a pod's containers take from it."""
 
     existing: CpuSet
@@ -172,45 +177,47 @@ class _Attempt:
 
     def __init__(self, allocator: Allocator) -> None:
         self._machine, self._behaviour, self._reserved = allocator.machine, allocator.behaviour, allocator.reserved
-        self.exclusive = _Stock(allocator.machine.cpus, allocator.free)
-        self.isolated = _Stock(allocator.isolated, allocator.free_isolated)
+        self.exclusive = _Resource(allocator.machine.cpus, allocator.free)
+        self.isolated = _Resource(allocator.isolated, allocator.free_isolated)
 
     def grant_all(self, demand: Demand) -> Iterator[Grant]:
         is_by_pod = self._behaviour.topology_scope == "pod"
-        of_pod = self._numa_nodes_for("the pod", demand.exclusive, demand.isolated) if is_by_pod else None
+        of_pod = self._numa_nodes_for(None, demand.exclusive, demand.isolated) if is_by_pod else None
         for claim in demand.claims:
-            near = of_pod or self._numa_nodes_for(_subject(claim), claim.exclusive, claim.isolated)
+            near = of_pod or self._numa_nodes_for(claim, claim.exclusive, claim.isolated)
             devices = self._take_isolated(claim, near) if claim.isolated else NO_CPUS
             exclusive = self._take_exclusive(claim, near) if claim.exclusive else None
             yield Grant(claim.name, claim.pool, devices if claim.pool == "isolated" else exclusive, devices)
 
-    def _numa_nodes_for(self, subject: str, exclusive: int, isolated: int) -> CpuSet:
-        """Return the CPUs of the NUMA nodes that the topology manager chooses for a request."""
+    def _numa_nodes_for(self, claim: Claim | None, exclusive: int, isolated: int) -> CpuSet:
+        """Return the CPUs of the NUMA nodes that the topology manager chooses for a container, or for the whole pod."""
         machine, policy = self._machine, self._behaviour.topology_policy
         wanted = [("exclusive", self.exclusive, exclusive)] if exclusive else []
         if isolated and self._behaviour.aligns_isolated_cpus:
             wanted.append(("isolated", self.isolated, isolated))
         if policy == "none" or not wanted:
             return machine.cpus
-        if chosen := hints.choose(machine, policy, [stock.hints(machine, size) for _, stock, size in wanted]):
+        if chosen := hints.choose(machine, policy, [resource.hints(machine, size) for _, resource, size in wanted]):
             return chosen
         needs = " and ".join(count(size, f"{pool} CPU") for pool, _, size in wanted)
         where = "one NUMA node" if policy == "single-numa-node" else "as few NUMA nodes as an empty host would need"
         room = "; ".join(
-            " + ".join(str(len(stock.available & node)) for node in machine.numa_nodes) for _, stock, _ in wanted
+            " + ".join(str(len(resource.available & node)) for node in machine.numa_nodes) for _, resource, _ in wanted
         )
-        why = f"{subject} needs {needs} on {where}, and the NUMA nodes have {room} free"
-        if any(stock.reusable for _, stock, _ in wanted):
+        why = f"{_subject(claim)} needs {needs} on {where}, and the NUMA nodes have {room} free"
+        if any(resource.reusable for _, resource, _ in wanted):
             why += "; it must also stay where its init containers' CPUs are"
-        raise _Refused("TopologyAffinityError", why)
+        raise _Refused("TopologyAffinityError", why, claim)
 
     def _take_isolated(self, claim: Claim, near: CpuSet) -> CpuSet:
-        stock = self.isolated
-        if claim.isolated > len(stock.available):
-            why = _too_few(_subject(claim), claim.isolated, "isolated", stock.available)
-            raise _Refused("UnexpectedAdmissionError", why)
-        aligned = stock.free & near if self._behaviour.aligns_isolated_cpus else NO_CPUS
-        return stock.take(take_isolated(self._machine, claim.isolated, stock.reusable, aligned, stock.free), claim.kind)
+        resource = self.isolated
+        if claim.isolated > len(resource.available):
+            why = _too_few(_subject(claim), claim.isolated, "isolated", resource.available)
+            raise _Refused("UnexpectedAdmissionError", why, claim)
+        aligned = resource.free & near if self._behaviour.aligns_isolated_cpus else NO_CPUS
+        return resource.take(
+            take_isolated(self._machine, claim.isolated, resource.reusable, aligned, resource.free), claim.kind
+        )
 
     def _take_exclusive(self, claim: Claim, near: CpuSet) -> CpuSet:
         if self._behaviour.wants_whole_cores:
@@ -218,7 +225,7 @@ class _Attempt:
         available = self.exclusive.available
         if claim.exclusive > len(available):
             why = _too_few(_subject(claim), claim.exclusive, "exclusive", available)
-            raise _Refused("UnexpectedAdmissionError", why)
+            raise _Refused("UnexpectedAdmissionError", why, claim)
         aligned = self._choose(available & near, min(claim.exclusive, len(available & near)))
         rest = self._choose(available - aligned, claim.exclusive - len(aligned))
         return self.exclusive.take(aligned | rest, claim.kind)
@@ -226,11 +233,13 @@ class _Attempt:
     def _check_whole_cores(self, claim: Claim) -> None:
         threads, asked = self._machine.threads_per_core, f"{_subject(claim)} needs {count(claim.exclusive, 'CPU')}"
         if claim.exclusive % threads:
-            raise _Refused("SMTAlignmentError", f"{asked}, and full-pcpus-only takes only multiples of {threads}")
+            raise _Refused(
+                "SMTAlignmentError", f"{asked}, and full-pcpus-only takes only multiples of {threads}", claim
+            )
         # Kubelet leaves out the siblings of reserved CPUs alone, and does not count the pod's reusable CPUs.
         physical = len(self.exclusive.free - self._machine.with_siblings(self._reserved))
         if self._behaviour.counts_physical_cpus and claim.exclusive > physical:
-            raise _Refused("SMTAlignmentError", f"{asked} on whole cores, and {physical} are free")
+            raise _Refused("SMTAlignmentError", f"{asked} on whole cores, and {physical} are free", claim)
 
     def _choose(self, free: CpuSet, size: int) -> CpuSet:
         if not size:
@@ -241,7 +250,9 @@ class _Attempt:
         return pack(self._machine, free, size)
 
 
-def _subject(claim: Claim) -> str:
+def _subject(claim: Claim | None) -> str:
+    if claim is None:
+        return "the pod"
     return f"container {claim.name}" if claim.name else "a container"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,10 +22,22 @@ OPTIONS_SINCE = {
     "strict-cpu-reservation": (1, 32),
     "prefer-align-cpus-by-uncorecache": (1, 32),
 }
+# Until it is beta, an option needs the feature gate CPUManagerPolicyAlphaOptions.
+_BETA_SINCE = {
+    "full-pcpus-only": (1, 22),
+    "distribute-cpus-across-numa": (1, 33),
+    "strict-cpu-reservation": (1, 33),
+    "prefer-align-cpus-by-uncorecache": (1, 34),
+}
 MODELLED_OPTIONS = frozenset({"full-pcpus-only", "distribute-cpus-across-numa", "strict-cpu-reservation"})
 _COUNTS_PHYSICAL_CPUS_SINCE = (1, 27)
 _SIDECARS_SINCE = (1, 29)
 _PINS_POD_LEVEL_RESOURCES_SINCE = (1, 36)  # behind a feature gate
+
+
+def alpha_options(options: Iterable[str] | None, version: Version | None) -> list[str]:
+    """Return those of some options that a kubelet takes only with a feature gate, or may, if its version is unknown."""
+    return sorted(each for each in options or () if each not in _BETA_SINCE or (version or OLDEST) < _BETA_SINCE[each])
 
 
 class Unknown(NamedTuple):
@@ -33,7 +45,7 @@ class Unknown(NamedTuple):
 
     reason: str
     is_unmodelled: bool = False  # as opposed to some evidence being missing
-    counts_hold: bool = False  # it bears on which CPUs a container gets, and not on whether it gets any
+    fit_is_known: bool = False  # it bears on which CPUs a container gets, and not on whether it gets any
     covers_every_pod: bool = False  # and not only those that want CPUs of their own
 
 

@@ -26,7 +26,7 @@ def allocator_of(node: Node) -> Allocator:
     machine = _machine(node)
     behaviour = _behaviour(node)
     unknowns = [*_unknown_pools(node), *_unmodelled(node, behaviour, machine), *_unseen(node, behaviour)]
-    unknown = next((each for each in unknowns if not each.counts_hold), next(iter(unknowns), None))
+    unknown = next((each for each in unknowns if not each.fit_is_known), next(iter(unknowns), None))
     # Kubelet drops the entries of pods that have ended before it admits another.
     holders = of_live_pods(node)
     held = CpuSet.union(value_of(each.assigned) for each in holders)
@@ -121,36 +121,38 @@ def _unknown_pools(node: Node) -> Iterator[Unknown]:
         yield Unknown("it needs kubelet's state file, and its reserved CPUs", covers_every_pod=True)
     elif node.distribution.platform_pods is PlatformPods.UNKNOWN:
         reason = "nothing says whether kubelet pins platform pods"
-        yield Unknown(reason, is_unmodelled=True, counts_hold=True, covers_every_pod=True)
+        yield Unknown(reason, is_unmodelled=True, fit_is_known=True, covers_every_pod=True)
 
 
 def _unmodelled(node: Node, behaviour: Behaviour, machine: Machine) -> Iterator[Unknown]:
-    def unmodelled(what: str, *, counts_hold: bool) -> Unknown:
-        return Unknown(f"cpuaudit does not model {what}", is_unmodelled=True, counts_hold=counts_hold)
+    def unmodelled(what: str, *, fit_is_known: bool) -> Unknown:
+        return Unknown(f"cpuaudit does not model {what}", is_unmodelled=True, fit_is_known=fit_is_known)
 
     policy, numa_nodes = behaviour.topology_policy, len(machine.numa_nodes)
     if not OLDEST <= behaviour.version <= NEWEST:
-        yield unmodelled("kubelet {}.{}".format(*behaviour.version), counts_hold=True)
+        yield unmodelled("kubelet {}.{}".format(*behaviour.version), fit_is_known=True)
     for option in sorted(behaviour.options - MODELLED_OPTIONS):
         may_refuse = option not in OPTIONS_SINCE or (option == "align-by-socket" and behaviour.refuses_by_topology)
-        yield unmodelled(f"the CPU manager's option {option}", counts_hold=not may_refuse)
+        yield unmodelled(f"the CPU manager's option {option}", fit_is_known=not may_refuse)
     if policy not in hints.POLICIES or behaviour.topology_scope not in (*hints.SCOPES, None):
-        yield unmodelled(f"the topology manager's policy {policy}, scope {behaviour.topology_scope}", counts_hold=False)
+        yield unmodelled(
+            f"the topology manager's policy {policy}, scope {behaviour.topology_scope}", fit_is_known=False
+        )
     # Its options choose between several NUMA nodes by their distances, which differ only if there are more than two.
     if node.kubelet.topology_options and policy in ("best-effort", "restricted") and numa_nodes > 2:
         options = listing(sorted(node.kubelet.topology_options))
-        yield unmodelled(f"the topology manager's option {options}", counts_hold=True)
+        yield unmodelled(f"the topology manager's option {options}", fit_is_known=True)
     if policy != "none" and numa_nodes > _MOST_NUMA_NODES:
-        yield unmodelled(f"the topology manager on {numa_nodes} NUMA nodes", counts_hold=False)
+        yield unmodelled(f"the topology manager on {numa_nodes} NUMA nodes", fit_is_known=False)
     if "distribute-cpus-across-numa" in behaviour.options and numa_nodes > _MOST_NUMA_NODES_TO_SPREAD:
-        yield unmodelled(f"distribute-cpus-across-numa on {numa_nodes} NUMA nodes", counts_hold=numa_nodes <= 8)
+        yield unmodelled(f"distribute-cpus-across-numa on {numa_nodes} NUMA nodes", fit_is_known=numa_nodes <= 8)
     if len(set(map(len, machine.cores))) > 1 or len(set(map(len, machine.sockets))) > 1:
-        yield unmodelled("cores or sockets of different sizes", counts_hold=not behaviour.wants_whole_cores)
+        yield unmodelled("cores or sockets of different sizes", fit_is_known=not behaviour.wants_whole_cores)
 
 
 def _unseen(node: Node, behaviour: Behaviour) -> Iterator[Unknown]:
     advice = "scan the host itself, or add the output of `lscpu -e`"
     if not _covers(node, list(node.topology.numa.values())):
-        yield Unknown(f"the NUMA nodes are unknown; {advice}", counts_hold=not behaviour.refuses_by_topology)
+        yield Unknown(f"the NUMA nodes are unknown; {advice}", fit_is_known=not behaviour.refuses_by_topology)
     if not _covers(node, node.topology.cores):
-        yield Unknown(f"the physical cores are unknown; {advice}", counts_hold=not behaviour.wants_whole_cores)
+        yield Unknown(f"the physical cores are unknown; {advice}", fit_is_known=not behaviour.wants_whole_cores)

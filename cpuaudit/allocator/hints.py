@@ -52,7 +52,7 @@ def choose(machine: Machine, policy: str, hints_by_resource: Sequence[list[Hint]
     needed = max(min(len(hint.nodes) for hint in hints) for hints in possible)
 
     def rank(hint: Hint) -> tuple[bool, int, int]:
-        """As wide as the widest resource needs, or else narrower, or else wider. Then the lowest bit mask."""
+        """Prefer a hint of `needed` NUMA nodes, then one of fewer, then one of more. The lowest nodes win a tie."""
         width = len(hint.nodes)
         return width > needed, abs(width - needed), sum(1 << node for node in hint.nodes)
 

@@ -46,7 +46,7 @@ class Node:
     notes: tuple[str, ...]
     containers: tuple[Container, ...] = ()
     earlier: Node | None = None  # the same host, at least a reconcile period before
-    is_planned: bool = False  # it shows kubelet's books as they would be, so the kernel has nothing to add
+    is_planned: bool = False  # it shows kubelet's state as it would be, so the kernel has nothing to add
 
     @property
     def capture(self) -> Capture:

@@ -16,6 +16,7 @@ from cpuaudit.planning.manifests import spec_path
 from cpuaudit.remedies import kubelet_settings, labels, requests
 from cpuaudit.remedies.cause import Cause, Scene
 from cpuaudit.rules.symptom import Symptom
+from cpuaudit.text import count, listing
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def with_advice(
     host: PlannedHost, node: Node, symptoms: Sequence[Symptom], namespaces: Mapping[str, Evidence]
 ) -> list[Symptom]:
     """Give the symptoms' causes steps in terms of the manifests. Their titles and IDs stay those that a scan gives."""
-    arrivals = {each.tenant.subject.pod_key: each for each in host.arrivals} if symptoms else {}
+    arrivals = {each.hosted.subject.pod_key: each for each in host.arrivals} if symptoms else {}
     texts: dict[Cause, dict[str, None]] = {}
     for symptom in symptoms:
         container = symptom.container or Container()
@@ -105,48 +106,45 @@ def _onto_the_platform(case: _Case) -> str:
     distribution = case.node.distribution
     if distribution.platform_mark(case.container) is PlatformMark.FIXED_LIST:
         return f"{distribution.how_to_mark_as_platform}."
+    if place := case.namespaces.get(case.container.namespace or ""):
+        return f"{_in(place)}, set the label {PLATFORM_LABEL} to platform, in metadata.labels."
     return f"{case.in_manifest}, set the label {PLATFORM_LABEL} to platform, in {case.pod_labels}."
 
 
 def _refused(case: _Case) -> str:
-    refusal = case.arrival.admission.refusal if case.arrival else None
-    allocator = case.arrival.admission.after if case.arrival else case.host.allocator
-    threads, specs = (
-        allocator.machine.threads_per_core,
-        case.container.api_pod.containers if case.container.api_pod else (),
-    )
-    odd = [spec for spec in specs if spec.millicores % 1000 == 0 and spec.millicores // 1000 % threads]
-    if refusal and refusal.reason == "SMTAlignmentError" and odd:
-        resources = case._replace(container=case.container._replace(name=odd[0].name)).resources
-        return f"{case.in_manifest}, make the CPU request and limit in {resources} a multiple of {threads}."
-    largest = allocator.largest_pod()
-    is_about_cpus = bool(refusal and not refusal.reason.startswith("OutOf")) and not any(
-        spec.isolated for spec in specs
-    )
-    room = (
-        f" When it arrives, the node has room for a pod of {largest} exclusive CPUs."
-        if largest and is_about_cpus
-        else ""
-    )
-    other_way = "free some on the node" if case.arrival and case.arrival.manifest else "choose other settings"
-    return f"{case.in_manifest}, request less in {case.resources}, or {other_way}.{room}"
+    if case.arrival is None or case.arrival.admission.refusal is None:
+        return _other_settings(case)
+    refusal, allocator, spec = case.arrival.admission.refusal, case.arrival.admission.after, case.container.spec
+    threads = allocator.machine.threads_per_core
+    if refusal.reason == "SMTAlignmentError" and spec and spec.millicores % (1000 * threads):
+        return f"{case.in_manifest}, make the CPU request and limit in {case.resources} a multiple of {threads}."
+    other_way = "free some on the node" if case.arrival.manifest else "choose other settings"
+    text = f"{case.in_manifest}, request less in {case.resources}, or {other_way}."
+    is_about_exclusive_cpus = not refusal.reason.startswith("OutOf") and not (spec and spec.isolated)
+    if is_about_exclusive_cpus and (largest := allocator.largest_pod()):
+        text += f" When it arrives, the node has room for a pod of {count(largest, 'exclusive CPU')}."
+    return text
 
 
 def _no_node(case: _Case) -> str:
-    manifest = case.arrival.manifest if case.arrival else None
-    if manifest and manifest.nodes.objection(case.host.name, case.host.api_node):
+    manifest, node = case.arrival.manifest if case.arrival else None, case.node.api.node
+    if manifest is None:
+        return _other_settings(case)
+    if manifest.nodes.objection(case.host.name, case.host.api_node):
         return f"{case.in_manifest}, check nodeName, nodeSelector, affinity and tolerations in {case.spec}."
-    fewer = ", or run fewer replicas" if manifest and (manifest.replicas or 0) > 1 else ""
+    offered = node.allocatable if node else {}
+    if "pods" in offered and (absent := [name for name in manifest.template.requests if name not in offered]):
+        return f"{case.in_manifest}, check the requests for {listing(absent)}. The node offers none at all."
+    fewer = ", or run fewer replicas" if (manifest.replicas or 0) > 1 else ""
     return f"{case.in_manifest}, request less in {case.resources}{fewer}, or make room on a node."
 
 
 def _no_room_to_roll(case: _Case) -> str:
     is_daemon = case.container.workload and case.container.workload.kind == "DaemonSet"
-    update = f"spec.{'updateStrategy' if is_daemon else 'strategy'}.rollingUpdate"
-    return (
-        f"{case.in_manifest}, set maxSurge to 0 and maxUnavailable to 1, in {update}. Each pod is then down while it "
-        "is replaced. If that will not do, make room for one more."
-    )
+    edit = "set spec.strategy to {type: Recreate}"
+    if is_daemon:
+        edit = "set spec.updateStrategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}"
+    return f"{case.in_manifest}, {edit}. It is then down while it is replaced. If that will not do, make room first."
 
 
 def _not_guaranteed(case: _Case) -> str:
@@ -171,6 +169,8 @@ def _policy_none(case: _Case) -> str:
 def _isolated_request(case: _Case) -> str:
     if case.node.cpu_manager_policy == "none":
         return _policy_none(case)
+    if case.container.pool == "platform":
+        return _off_the_platform(case)
     return (
         f"{case.in_manifest}, change {case.resources}: kubelet puts a container on its {ISOLATED_RESOURCE} only if "
         "the pod is neither Guaranteed nor platform, and the CPU request is a whole number or absent."
@@ -194,6 +194,17 @@ def _pool_exhausted(case: _Case) -> str:
     return "Request fewer exclusive CPUs, or reserve fewer, so that some application CPUs are left to share."
 
 
+def _isolated_cpus_ignored(case: _Case) -> str:
+    return (
+        "This kubelet hands out the kernel's isolated CPUs like any others. Add them to its reserved CPUs, or take "
+        "them out of isolcpus. No change to the manifest avoids them."
+    )
+
+
+def _reserved_in_pool(case: _Case) -> str:
+    return "To keep unpinned pods off them, plan the static policy with the option strict-cpu-reservation."
+
+
 def _other_settings(case: _Case) -> str:
     return "This follows from kubelet's settings. Choose others, or see `cpuaudit explain` for the rule."
 
@@ -214,6 +225,8 @@ _ADVICE: dict[str, Callable[[_Case], str]] = {
         (requests.across_numa_nodes, _across_numa_nodes),
         (requests.pool_exhausted, _pool_exhausted),
         (kubelet_settings.policy_none, _policy_none),
+        (kubelet_settings.isolcpus_ignored, _isolated_cpus_ignored),
+        (kubelet_settings.reserved_in_pool, _reserved_in_pool),
         (NO_NODE, _no_node),
         (NO_ROOM_TO_ROLL, _no_room_to_roll),
         (UNPINNED, _unpinned),

@@ -84,6 +84,16 @@ class Field:
     def is_mapping(self) -> bool:
         return isinstance(self.node, yaml.MappingNode)
 
+    @property
+    def is_list(self) -> bool:
+        return isinstance(self.node, yaml.SequenceNode)
+
+    def line_of_second(self, key: str) -> int | None:
+        """Return the line on which a mapping repeats a key, if it does."""
+        pairs = self.node.value if isinstance(self.node, yaml.MappingNode) else []
+        lines = [each.start_mark.line + 1 for each, _ in pairs if each.value == key]
+        return int(lines[1]) if len(lines) > 1 else None
+
     def members(self) -> dict[str, Field]:
         """Return the fields of a mapping that have a value."""
         return {key: field for key in self._members() if (field := self[key])}
@@ -209,12 +219,9 @@ def _json_as_yaml(text: str) -> str:
         end = decoder.raw_decode(text, opening.start())[1]
         values.append(text[start:end])
         start = end
-    # YAML has no surrogate pairs, and takes no tabs or control characters. No field that is read holds any.
-    return re.sub(r"(?i)(?<=\\u)d(?=[89a-f])|[\t\x7f-\x9f\u2028\u2029]", _blank, f"[{','.join(values)}]")
-
-
-def _blank(match: re.Match[str]) -> str:
-    return "0" if match[0] in "dD" else " "
+    # YAML refuses these three, which JSON has. No field that is read can hold them, so they are simply replaced.
+    listed = re.sub(r"\\u[dD][89a-fA-F]", r"\\u00", f"[{','.join(values)}]")  # half of an escaped emoji
+    return re.sub("[\t\x7f-\x9f\u2028\u2029]", " ", listed)  # tabs, and control characters
 
 
 def _check_events(file: ManifestFile, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Writes a planned host up as a Node, so that the rules can read it as they read any other."""
+"""Builds the Node that a host would be after the change, for the rules to judge."""
 
 from __future__ import annotations
 
@@ -12,16 +12,16 @@ from cpuaudit.model.facts import Evidence, Fact
 from cpuaudit.node import Node
 from cpuaudit.parsers.devices import IsolatedDevices
 from cpuaudit.parsers.state import CpuManagerState, Entry
-from cpuaudit.planning.tenants import Tenant
+from cpuaudit.planning.hosted_pods import HostedPod
 
 PLANNED = Evidence("the plan", None, "kubelet's state after the change")
 
 
-def forecast(node: Node, allocator: Allocator, tenants: Sequence[Tenant]) -> Node:
+def forecast(node: Node, allocator: Allocator, hosted_pods: Sequence[HostedPod]) -> Node:
     """Return a host with these pods on it, and with the state file that kubelet would have written for them."""
-    containers = tuple(_with_cpus(node, each) for tenant in tenants for each in tenant.containers)
+    containers = tuple(_with_cpus(node, each) for hosted in hosted_pods for each in hosted.containers)
     pool = Fact(allocator.pool, PLANNED) if node.pool else None
-    held = {(each.pod_uid, each.name): tenant.isolated[each.name] for tenant in tenants for each in tenant.holders}
+    held = {(each.pod_uid, each.name): hosted.isolated[each.name] for hosted in hosted_pods for each in hosted.holders}
     return replace(
         node,
         parsed=replace(
@@ -29,7 +29,7 @@ def forecast(node: Node, allocator: Allocator, tenants: Sequence[Tenant]) -> Nod
             state=_state(node, pool, containers),
             devices=IsolatedDevices(bool(allocator.isolated), held),
         ),
-        api=replace(node.api, pods=[tenant.pod for tenant in tenants if tenant.pod]),
+        api=replace(node.api, pods=[hosted.pod for hosted in hosted_pods if hosted.pod]),
         pool=pool,
         containers=containers,
     )

@@ -1,7 +1,8 @@
-"""A host while it is planned: pods leave it and arrive on it, and its kubelet's books follow."""
+"""A host while it is planned: pods leave it and arrive on it, and kubelet's state follows."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cpuaudit.allocator import Admission, Demand, allocator_of
@@ -14,10 +15,10 @@ from cpuaudit.model.plan import Restart
 from cpuaudit.node import Node
 from cpuaudit.node.classify import with_role
 from cpuaudit.parsers.kube import ApiNode
-from cpuaudit.planning.books import books_of
 from cpuaudit.planning.forecast import PLANNED, forecast
+from cpuaudit.planning.hosted_pods import HostedPod, pods_on
 from cpuaudit.planning.manifests import Manifest
-from cpuaudit.planning.tenants import Tenant, tenants_of
+from cpuaudit.planning.survey import without_kernel_evidence
 from cpuaudit.rules.describe import cpus_of
 from cpuaudit.sources.evidence import Kind
 
@@ -26,9 +27,9 @@ from cpuaudit.sources.evidence import Kind
 class Arrival:
     """One pod that was put to a host, and the answer."""
 
-    tenant: Tenant  # it is on the host only if it was not refused
+    hosted: HostedPod  # it is on the host only if it was not refused
     admission: Admission
-    before: Tenant | None  # the same pod as it runs now, or one that it replaces
+    before: HostedPod | None  # the same pod as it runs now, or one that it replaces
     manifest: Manifest | None
     stalls_rollout: str | None  # why it finds no room while the pod that it replaces still runs
 
@@ -37,13 +38,15 @@ class PlannedHost:
     """One host, as the change has left it so far."""
 
     def __init__(self, scanned: Node) -> None:
-        self.cpus_before, self.policy_before = cpus_of(scanned), scanned.cpu_manager_policy
         self.allocator = allocator_of(scanned)
-        self.node = books_of(scanned, self.allocator)
-        self.tenants = tenants_of(self.node)
+        self.node = without_kernel_evidence(scanned, self.allocator)
+        self.hosted_pods = pods_on(self.node)
         self.arrivals: list[Arrival] = []
         self.restart: Restart | None = None
-        self._at_first = self.node, self.allocator, list(self.tenants)
+        self._at_first = self.node, self.allocator, list(self.hosted_pods)
+        self.cpus_before, self.policy_before = cpus_of(self.as_it_was()), scanned.cpu_manager_policy
+        if "cpu" not in (self.allocator.unrequested or ()):
+            self.note("without the node's object from the API, the pods' requests were not checked against its room")
         # Where these namespaces' pods run shows how kubelet treats them, even if their labels are unknown.
         self.seen_namespaces = {each.namespace for each in self.node.containers if each.pool != "unknown"}
 
@@ -97,9 +100,9 @@ class PlannedHost:
 
     def receive(
         self,
-        newcomer: Tenant,
+        newcomer: HostedPod,
         admission: Admission,
-        before: Tenant | None,
+        before: HostedPod | None,
         manifest: Manifest | None = None,
         stalls_rollout: str | None = None,
     ) -> None:
@@ -109,11 +112,11 @@ class PlannedHost:
             admission.grants if admission.is_admitted else [Grant(each.name, "unknown") for each in admission.grants]
         )
         containers = tuple(self._placed(each, grant, evidence) for each, grant in zip(newcomer.containers, grants))
-        tenant = Tenant(newcomer.pod, containers, {grant.name: grant.devices for grant in grants if grant.devices})
+        hosted = HostedPod(newcomer.pod, containers, {grant.name: grant.devices for grant in grants if grant.devices})
         if not admission.refusal:
             self.allocator = admission.after
-            self.tenants.append(tenant)
-        self.arrivals.append(Arrival(tenant, admission, before, manifest, stalls_rollout))
+            self.hosted_pods.append(hosted)
+        self.arrivals.append(Arrival(hosted, admission, before, manifest, stalls_rollout))
 
     def _placed(self, container: Container, grant: Grant, evidence: Evidence) -> Container:
         entry = grant.cpus
@@ -130,14 +133,20 @@ class PlannedHost:
     def platform_pods_cpus(self) -> CpuSet:
         return self.allocator.reserved - self.node.isolated
 
-    def remove(self, tenant: Tenant) -> None:
+    def remove(self, hosted: HostedPod) -> None:
         """Take a pod off the host, and take back what it held."""
-        self.tenants.remove(tenant)
-        requests = tenant.pod.requests if tenant.pod else None
-        self.allocator = self.allocator.release(tenant.exclusive, CpuSet.union(tenant.isolated.values()), requests)
+        self.hosted_pods.remove(hosted)
+        requests = hosted.pod.requests if hosted.pod else None
+        self.allocator = self.allocator.release(hosted.exclusive, CpuSet.union(hosted.isolated.values()), requests)
+
+    def forget_arrivals(self, matches: Callable[[HostedPod], bool]) -> dict[HostedPod, HostedPod]:
+        """Drop the answers to some pods that were admitted again. Return each such pod as it was before that."""
+        dropped = {each.hosted: each.before for each in self.arrivals if not each.manifest and matches(each.hosted)}
+        self.arrivals = [each for each in self.arrivals if each.hosted not in dropped]
+        return {hosted: before for hosted, before in dropped.items() if before}
 
     def as_it_was(self) -> Node:
         return forecast(*self._at_first)
 
     def as_it_would_be(self) -> Node:
-        return forecast(self.node, self.allocator, self.tenants)
+        return forecast(self.node, self.allocator, self.hosted_pods)

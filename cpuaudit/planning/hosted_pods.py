@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cpuaudit.allocator import Demand
@@ -14,7 +14,7 @@ from cpuaudit.node import Node
 
 
 @dataclass(frozen=True, eq=False)
-class Tenant:
+class HostedPod:
     """One pod on a host. Without the API, all that is known of it is its containers."""
 
     pod: Pod | None
@@ -22,13 +22,13 @@ class Tenant:
     isolated: Mapping[str | None, CpuSet] = field(default_factory=dict)  # what each container was granted, by name
 
     @staticmethod
-    def of(pod: Pod) -> Tenant:
+    def of(pod: Pod) -> HostedPod:
         """Describe a pod as it will be once it has started, before anything is known of its CPUs."""
         containers = (
             Container.of(pod, spec.name, state="exited" if spec.kind == "init" else "running")
             for spec in pod.containers
         )
-        return Tenant(pod, tuple(containers))
+        return HostedPod(pod, tuple(containers))
 
     @property
     def holders(self) -> list[Container]:
@@ -51,11 +51,10 @@ class Tenant:
     def container(self, name: str | None) -> Container | None:
         return next((each for each in self.containers if each.name == name), None)
 
-    def demand_as_placed(self, pool_instead: Pool | None) -> Demand:
-        """Work out what the pod asked for from what it holds. A new kubelet may give it `pool_instead`."""
+    def demand_in(self, pools: Sequence[Pool]) -> Demand:
+        """Work out what the pod asks for from what it holds, given the pool of each of its containers."""
         claims = []
-        for each in self.containers:
-            pool = pool_instead or each.pool
+        for each, pool in zip(self.containers, pools):
             exclusive = len(value_of(each.assigned) or NO_CPUS) if pool == "exclusive" else 0
             isolated = len(self.isolated.get(each.name, NO_CPUS))
             claims.append(Claim(each.name, kind_of(each), pool, exclusive, isolated))
@@ -69,20 +68,20 @@ def kind_of(container: Container) -> ContainerKind:
     return "init" if container.state == "exited" else "app"
 
 
-def tenants_of(node: Node) -> list[Tenant]:
+def pods_on(node: Node) -> list[HostedPod]:
     """Return a host's pods, in the order in which kubelet admits them at a start: static pods, then the oldest."""
     by_pod: dict[object, list[Container]] = {}
     for each in sorted(node.containers, key=lambda each: each.state != "exited"):  # init containers came first
         key = (each.namespace, each.pod) if each.api_pod else each.pod_key or each.id
         by_pod.setdefault(key, []).append(each)
 
-    def tenant(pod: Pod | None, containers: list[Container]) -> Tenant:
+    def hosted(pod: Pod | None, containers: list[Container]) -> HostedPod:
         isolated = {each.name: cpus for each in containers if (cpus := _isolated_cpus_of(node, each))}
-        return Tenant(pod, tuple(containers), isolated)
+        return HostedPod(pod, tuple(containers), isolated)
 
     pods = sorted(node.api.pods, key=lambda pod: (pod.workload.kind != "StaticPod", pod.created or ""))
-    listed = [tenant(pod, by_pod.pop((pod.namespace, pod.name), [])) for pod in pods]
-    return [*listed, *(tenant(None, containers) for containers in by_pod.values())]
+    listed = [hosted(pod, by_pod.pop((pod.namespace, pod.name), [])) for pod in pods]
+    return [*listed, *(hosted(None, containers) for containers in by_pod.values())]
 
 
 def _isolated_cpus_of(node: Node, container: Container) -> CpuSet | None:

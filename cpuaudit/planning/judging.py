@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from cpuaudit.model.facts import Evidence, Gap
 from cpuaudit.model.plan import UNSCHEDULABLE, PlannedPod
-from cpuaudit.model.report import Host
+from cpuaudit.model.report import Host, RuleRun
 from cpuaudit.node import Node, reasons
 from cpuaudit.planning import advice
 from cpuaudit.planning.host import Arrival, PlannedHost
-from cpuaudit.planning.pods import planned_pod
+from cpuaudit.planning.pods import is_unpinned, planned_pod
 from cpuaudit.remedies import requests
 from cpuaudit.remedies.cause import Cause
 from cpuaudit.rules import MAIN_RULE, inputs
@@ -38,8 +38,7 @@ def judged(host: PlannedHost, namespaces: Mapping[str, Evidence]) -> Host:
         *(each for arrival, pod in zip(host.arrivals, pods) for each in _about_arrival(node, arrival, pod)),
     ]
     symptoms = advice.with_advice(host, node, [symptom for _, symptom in found], namespaces)
-    # The plan itself checks these two, for each pod that it places.
-    runs = judgement.runs | {rule.name: judgement.runs[MAIN_RULE.name] for rule in (admission_refused, lost_pinning)}
+    runs = _runs(node, judgement.runs)
     planned = describe(replace(judgement, symptoms=list(zip((rule for rule, _ in found), symptoms)), runs=runs))
     if host.has_unknown_pool:
         planned = replace(planned, cpus=replace(planned.cpus, shared=None, exclusive=None, free=None))
@@ -55,6 +54,14 @@ def judged(host: PlannedHost, namespaces: Mapping[str, Evidence]) -> Host:
     )
 
 
+def _runs(node: Node, runs: dict[str, RuleRun]) -> dict[str, RuleRun]:
+    """Say how much of each rule was checked. No plan has the kernel's evidence, so that is no shortfall."""
+    of_the_kernel = {RuleRun("partial", each.why_missing(node)) for each in (inputs.MASKS, inputs.ROOT_CGROUP)}
+    runs = {rule: RuleRun("full") if run in of_the_kernel else run for rule, run in runs.items()}
+    # The plan itself checks these two, for each pod that it places.
+    return runs | {rule.name: runs[MAIN_RULE.name] for rule in (admission_refused, lost_pinning)}
+
+
 def _gaps(arrivals: list[Arrival]) -> Iterator[Gap]:
     """Yield a gap for each reason why an answer is unknown, or could be a refusal instead."""
     subjects: dict[tuple[str, str], list[str]] = {}
@@ -62,7 +69,7 @@ def _gaps(arrivals: list[Arrival]) -> Iterator[Gap]:
         admission = arrival.admission
         doubts = [("uncertain", doubt.text) for doubt in admission.doubts if doubt.vital]
         for key in [("unknown", admission.why_unknown)] if admission.why_unknown else doubts:
-            subject = arrival.tenant.subject
+            subject = arrival.hosted.subject
             name = f"{subject.namespace}/{subject.workload.name}" if subject.workload else "an unnamed pod"
             subjects.setdefault(key, []).append(name)
     for (word, why), names in subjects.items():
@@ -89,25 +96,26 @@ def _with_true_cause(node: Node, rule: Rule, symptom: Symptom) -> _Found:
 
 
 def _about_arrival(node: Node, arrival: Arrival, pod: PlannedPod) -> Iterator[_Found]:
-    def symptom(cause: Cause, message: str, title: str | None = None) -> Symptom:
-        subject = arrival.tenant.subject
-        container = arrival.tenant.container(subject.name) or subject
+    """Yield what no rule about a host alone could tell: a refusal, an update that stalls, and a lost pinning."""
+    refusal, hosted = arrival.admission.refusal, arrival.hosted
+
+    def about(name: str | None, cause: Cause, message: str, title: str | None = None) -> Symptom:
+        container = hosted.container(name or hosted.subject.name) or hosted.subject
         evidence = [arrival.manifest.place] if arrival.manifest else []
         cause = cause.about_workload_of(container)
         return Symptom(cause, message, evidence, container=container, rests_on=(inputs.ASSIGNMENTS,), title=title)
 
-    if pod.refusal == UNSCHEDULABLE:
-        found = symptom(advice.NO_NODE, f"it is Unschedulable: {pod.why}", "Pods would find no node")
+    if refusal:
+        found = about(None, advice.NO_NODE, f"it is Unschedulable: {refusal.why}", "Pods would find no node")
+        if refusal.reason != UNSCHEDULABLE:
+            message = f"kubelet would refuse it with {refusal.reason}: {refusal.why}"
+            found = about(refusal.container, requests.refused, message, "Kubelet would refuse pods")
         yield admission_refused, replace(found, severity="error")
-    elif pod.refusal:
-        message = f"kubelet would refuse it with {pod.refusal}: {pod.why}"
-        yield (
-            admission_refused,
-            replace(symptom(requests.refused, message, "Kubelet would refuse pods"), severity="error"),
-        )
     if arrival.stalls_rollout:
         message = f"the old pod and the new need room at once, and there is none: {arrival.stalls_rollout}"
-        yield admission_refused, symptom(advice.NO_ROOM_TO_ROLL, message, "A rolling update would never finish")
+        yield admission_refused, about(None, advice.NO_ROOM_TO_ROLL, message, "The rolling update would never finish")
     if pod.outcome == "unpinned":
-        why = reasons.why(node, arrival.tenant.container(arrival.tenant.subject.name) or arrival.tenant.subject)
-        yield lost_pinning, symptom(advice.UNPINNED, f"it has CPUs of its own, and would have none ({why})")
+        for name in [each.name for each in pod.containers if is_unpinned(each)] or [None]:
+            found = about(name, advice.UNPINNED, "it has CPUs of its own, and would have none")
+            why = reasons.why(node, found.container or hosted.subject)
+            yield lost_pinning, replace(found, message=f"{found.message} ({why})")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -26,6 +25,7 @@ _TEMPLATE_PATHS = {
     ),
     "CronJob": ("spec", "jobTemplate", "spec", "template"),
 }
+_KINDS_THAT_ARE_READ = (*_TEMPLATE_PATHS, "Namespace", "LimitRange", "List")
 _INSTALLERS = ("HelmRelease", "HelmChart", "Application", "ApplicationSet", "Kustomization")  # of Flux, k3s and Argo CD
 _NOT_CONSIDERED = {
     ("affinity", "podAffinity"): "pod affinity",
@@ -46,6 +46,7 @@ class Manifest:
     place: Evidence
     replicas: int | None  # None: as many as run now, or one
     first_ordinal: int
+    overlaps_old_pods: bool  # an update starts a new pod before the one that it replaces has gone
     max_surge: str  # a number or a percentage, as its rolling update has them
     max_unavailable: str
     nodes: NodeChoice
@@ -65,11 +66,9 @@ class Manifest:
             name += f"-{self.first_ordinal + index}" if kind == "StatefulSet" else f"-#{index + 1}"
         return replace(self.template, name=name, uid=f"planned/{self.template.namespace}/{kind}/{name}")
 
-    def starts_new_pods_first(self, replicas: int) -> bool:
-        return _of(self.max_surge, replicas) > 0
-
     def may_stop_a_pod_first(self, replicas: int) -> bool:
-        return math.floor(_of(self.max_unavailable, replicas)) > 0
+        """Return whether an update goes on even if its first new pod cannot start."""
+        return _of(self.max_surge, replicas) == 0 or _of(self.max_unavailable, replicas) >= 1
 
 
 def spec_path(kind: str) -> str:
@@ -96,49 +95,68 @@ def read(paths: Sequence[str], default_namespace: str) -> Manifests:
     found, notes = documents.read(paths)
     objects = [each for document in found for each in _objects_in(document)]
     manifests = Manifests(notes=notes)
-    defaults: dict[str, Defaults] = {}
+    limit_ranges: dict[str, list[Field]] = {}
     for kind, each in objects:
         if kind == "Namespace":
             name = name_in(each["metadata"]["name"])
-            manifests.namespace_labels[name] = pod_template.platform_label_in(each["metadata"])
-            manifests.namespace_places[name] = _place(each, f"Namespace {name}")
+            label = pod_template.platform_label_in(each["metadata"])
+            if label or name not in manifests.namespace_labels:  # a later copy without the label leaves it on
+                manifests.namespace_labels[name] = label
+                manifests.namespace_places[name] = _place(each, f"Namespace {name}")
         elif kind == "LimitRange":
-            defaults[name_in(each["metadata"]["namespace"], default_namespace)] = pod_template.defaults_in(each)
+            limit_ranges.setdefault(name_in(each["metadata"]["namespace"], default_namespace), []).append(each)
 
     workloads: dict[tuple[str, Workload], Manifest] = {}
     for kind, each in _makers_of_pods(objects, manifests):
         namespace = name_in(each["metadata"]["namespace"], default_namespace)
-        manifest = _manifest(kind, each, namespace, defaults.get(namespace, Defaults({}, {})))
+        name = name_in(each["metadata"]["name"], each["metadata"]["generateName"].text().rstrip("-"))
+        if not each["metadata"]["name"]:  # the API would add random letters, so this is no other object
+            name += f"-#{len(workloads) + 1}"
+        manifest = _manifest(kind, each, namespace, name, pod_template.defaults_in(limit_ranges.get(namespace, [])))
         workloads[namespace, manifest.workload] = manifest  # applying it twice leaves the later
     manifests.workloads = list(workloads.values())
     return manifests
 
 
 def _objects_in(document: Field, listed_kind: str = "", depth: int = 0) -> Iterator[tuple[str, Field]]:
-    """Yield each object of a document with its kind. A kind outside Kubernetes' own groups has its group too."""
-    if document.is_mapping and set(document.members()) <= {"Pulled", "Digest"}:
-        return  # empty, or what Helm prints first for a chart in an OCI registry
-    kind = document["kind"].text(listed_kind) if document.is_mapping else "List"
-    if not kind or not (document.is_mapping or isinstance(document.node and document.node.value, list)):
-        raise document.error(f"is no Kubernetes object, since it has no kind. If it is Helm's, {documents.RENDER_IT}")
-    group = document["apiVersion"].text().rpartition("/")[0] if document.is_mapping else ""
-    if group in _BUILT_IN_GROUPS and (meant := _meant_by(kind)):
-        raise document["kind"].error(f"is none that Kubernetes has; did you mean {meant}?")
-    if kind.endswith("List") and (not document.is_mapping or document["items"].node or kind == "List"):
-        items = document["items"] if document.is_mapping else document
-        if depth > 2 or items.node is None:
-            raise items.error("is missing, or is one of too many lists inside lists")
-        for item in filter(None, items.elements()):
-            yield from _objects_in(replace(item, path=""), kind.removesuffix("List"), depth + 1)
-        return
+    """Yield each object of a document with its kind, looking inside lists."""
+    items = document
+    if not document.is_list:
+        if document.is_mapping and set(document.members()) <= {"Pulled", "Digest"}:
+            return  # empty, or what Helm prints first for a chart in an OCI registry
+        kind = _kind_of(document, listed_kind)
+        items = document["items"]
+        if not kind.endswith("List") or (items.node is None and kind != "List"):
+            yield kind, document
+            return
+        listed_kind = kind.removesuffix("List")
+    if depth > 2 or items.node is None:
+        raise items.error("is missing, or is one of too many lists inside lists")
+    for item in filter(None, items.elements()):
+        yield from _objects_in(replace(item, path=""), listed_kind, depth + 1)
+
+
+def _kind_of(found: Field, default: str) -> str:
+    """Return an object's kind. One that is outside Kubernetes' own groups has its group too, as in Kafka.strimzi.io."""
+    if not (found.is_mapping and (kind := found["kind"].text(default))):
+        raise found.error(f"is no Kubernetes object, since it has no kind. If it is Helm's, {documents.RENDER_IT}")
+    if line := found.line_of_second("kind"):
+        raise found.file.error(line, "a second object starts here; put a line of --- between the two")
+    group = found["apiVersion"].text().rpartition("/")[0]
     if group == "kustomize.config.k8s.io":
-        raise document.error(f"is a kustomization; {documents.BUILD_IT}")
-    yield kind if group in _BUILT_IN_GROUPS else f"{kind}.{group}", document
+        raise found.error(f"is a kustomization; {documents.BUILD_IT}")
+    if "." in group:
+        return kind if kind.endswith("List") and found["items"].node else f"{kind}.{group}"
+    if meant := _meant_by(kind):
+        raise found["kind"].error(f"is none that Kubernetes has; did you mean {meant}?")
+    if kind in _KINDS_THAT_ARE_READ and group not in _BUILT_IN_GROUPS:
+        raise found["apiVersion"].error(f"is none that a {kind} has, such as v1, apps/v1 or batch/v1")
+    return kind
 
 
 def _meant_by(kind: str) -> str | None:
     """Return the kind of which this is a misspelling. One that is passed over unnoticed could hide a fault."""
-    known = {each.lower(): each for each in (*_TEMPLATE_PATHS, "Namespace", "LimitRange", "List")}
+    known = {each.lower(): each for each in _KINDS_THAT_ARE_READ}
     nearest = difflib.get_close_matches(unicodedata.normalize("NFKC", kind).strip().lower(), known, n=1, cutoff=0.85)
     return known[nearest[0]] if nearest and kind.removesuffix("List") not in ("", *known.values()) else None
 
@@ -159,7 +177,7 @@ def _makers_of_pods(objects: list[tuple[str, Field]], manifests: Manifests) -> I
             advice = "give the manifests that it installs" if short_kind in _INSTALLERS else "plan it as a Deployment"
             place = _place(each, kind).place
             manifests.problems.append(f"the pods of the {kind} at {place} cannot be planned; {advice}")
-        elif "." in group and not group.endswith(".k8s.io"):
+        elif group and not group.endswith(".k8s.io"):
             custom.append(kind)
     if custom:
         manifests.notes.append(f"if an operator makes pods from these kinds, those are not planned: {listing(custom)}")
@@ -180,10 +198,8 @@ def _has_pod_template(found: Field) -> bool:
     return bool(found["containers"])
 
 
-def _manifest(kind: str, found: Field, namespace: str, defaults: Defaults) -> Manifest:
-    metadata, spec = found["metadata"], found["spec"]
-    name = name_in(metadata["name"], metadata["generateName"].text().rstrip("-"))
-    template = found
+def _manifest(kind: str, found: Field, namespace: str, name: str, defaults: Defaults) -> Manifest:
+    spec, template = found["spec"], found
     for key in _TEMPLATE_PATHS[kind]:
         template = template[key]
     pod = pod_template.pod_of(template, namespace, name, defaults)
@@ -193,6 +209,8 @@ def _manifest(kind: str, found: Field, namespace: str, defaults: Defaults) -> Ma
         place=_place(found, f"{kind} {name}"),
         replicas=_replicas(kind, spec),
         first_ordinal=spec["ordinals"]["start"].number(0),
+        # A Deployment does not wait for a pod that is terminating, so its pods overlap even without a surge.
+        overlaps_old_pods=_rolls(kind, spec) or _of(max_surge, 1) > 0,
         max_surge=max_surge,
         max_unavailable=max_unavailable,
         nodes=node_choice.read(template["spec"], is_daemon=kind == "DaemonSet"),
@@ -220,9 +238,13 @@ def _replicas(kind: str, spec: Field) -> int | None:
     return replicas
 
 
+def _rolls(kind: str, spec: Field) -> bool:
+    return kind == "Deployment" and spec["strategy"]["type"].choice("RollingUpdate", "Recreate") == "RollingUpdate"
+
+
 def _rolling_update(kind: str, spec: Field) -> tuple[str, str]:
-    """Return maxSurge and maxUnavailable. Without a surge, old pods stop before new ones start."""
-    if kind == "Deployment" and spec["strategy"]["type"].choice("RollingUpdate", "Recreate") == "RollingUpdate":
+    """Return maxSurge and maxUnavailable."""
+    if _rolls(kind, spec):
         update, defaults = spec["strategy"]["rollingUpdate"], ("25%", "25%")
     elif kind == "DaemonSet":
         update, defaults = spec["updateStrategy"]["rollingUpdate"], ("0", "0")

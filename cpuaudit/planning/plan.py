@@ -13,12 +13,13 @@ from cpuaudit.model.plan import Plan
 from cpuaudit.model.report import Host, Report
 from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
-from cpuaudit.planning import books, rollout
+from cpuaudit.planning import rollout
 from cpuaudit.planning.host import PlannedHost
 from cpuaudit.planning.judging import judged
 from cpuaudit.planning.manifests import Manifests
 from cpuaudit.planning.restart import restart
 from cpuaudit.planning.settings import Impossible, NewSettings
+from cpuaudit.planning.survey import survey
 from cpuaudit.rules.admission import admission_refused
 from cpuaudit.rules.describe import failed_host
 from cpuaudit.rules.verdict import conclude
@@ -60,7 +61,7 @@ class _Waiting(NamedTuple):
 
 def plan(scanner: Scanner, proposal: Proposal) -> Report:
     request, api = scanner.request, scanner.fetch_cluster()
-    outcomes = scanner.audit(api, inspect=partial(_begin, proposal), survey=books.survey)
+    outcomes = scanner.audit(api, inspect=partial(_begin, proposal), survey=survey)
     _refuse_if_impossible_everywhere(outcomes)
     tasks = [_ClusterTask(proposal.manifests, members, _unscanned(members, api)) for members in _clusters(outcomes)]
     applied = run_tasks(tasks, request.jobs, Progress(), scanner.interrupted)
@@ -81,7 +82,11 @@ def plan(scanner: Scanner, proposal: Proposal) -> Report:
 
 
 def _begin(proposal: Proposal, evidence: HostEvidence, node: Node) -> Host | _Waiting | Impossible | None:
-    """Plan as much as one host can be on its own, where it is read. None for a host that runs no pods."""
+    """Plan one host in the process that read it, as far as that is possible without the rest of its cluster.
+
+    Returns its finished plan; or the host, if the manifests are still to be applied; or why it cannot have the
+    settings; or None if it runs no pods. The scanner hands that back as the outcome's `inspection`.
+    """
     if not node.distribution.runs_kubelet:
         return None
     host = PlannedHost(node)
@@ -97,7 +102,7 @@ def _begin(proposal: Proposal, evidence: HostEvidence, node: Node) -> Host | _Wa
 
 
 def _refuse_if_impossible_everywhere(outcomes: list[Outcome]) -> None:
-    """A value that only some hosts cannot have is their gap. If none can have it, it is wrong usage."""
+    """Raise a usage error if no host can have the settings. If some can, the others are reported as not planned."""
     tried = [each for each in outcomes if each.inspection is not None]
     if tried and all(isinstance(each.inspection, Impossible) for each in tried):
         raise UsageError(f"{tried[0].host.label}: {tried[0].inspection}")

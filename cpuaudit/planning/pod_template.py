@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
@@ -42,13 +43,15 @@ def platform_label_in(metadata: Field) -> dict[str, str]:
     return {PLATFORM_LABEL: label.text()} if label else {}
 
 
-def defaults_in(limit_range: Field) -> Defaults:
+def defaults_in(limit_ranges: Sequence[Field]) -> Defaults:
+    """Merge the defaults of a namespace's LimitRanges. Of two for one resource, the first is taken."""
     limits: Amounts = {}
     requests: Amounts = {}
-    for each in limit_range["spec"]["limits"].elements():
+    for each in (each for found in limit_ranges for each in found["spec"]["limits"].elements()):
         if each["type"].text() == "Container":
-            limits |= _amounts(each["max"]) | _amounts(each["default"])
-            requests |= _amounts(each["min"]) | limits | _amounts(each["defaultRequest"])
+            own_limits = _amounts(each["max"]) | _amounts(each["default"])
+            limits = own_limits | limits
+            requests = _amounts(each["min"]) | own_limits | _amounts(each["defaultRequest"]) | requests
     return Defaults(limits, requests)
 
 
@@ -81,6 +84,9 @@ def pod_of(template: Field, namespace: str, name: str, defaults: Defaults) -> Po
 
 def _container(field: Field, defaults: Defaults) -> Json:
     field["image"].text()  # a template that is valid YAML usually shows here
+    for key, member in field.members().items():
+        if key != "resources" and key.lower().startswith(("resource", "ressource", "limits", "requests")):
+            raise member.error("is not a field of a container; its requests and limits go under `resources`")
     return {
         "name": name_in(field["name"]),
         "restartPolicy": field["restartPolicy"].text(),

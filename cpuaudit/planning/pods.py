@@ -9,15 +9,15 @@ from cpuaudit.model.facts import value_of
 from cpuaudit.model.plan import PlannedContainer, PlannedPod, PodOutcome
 from cpuaudit.model.report import Cpus
 from cpuaudit.planning.host import Arrival, PlannedHost
-from cpuaudit.planning.tenants import kind_of
+from cpuaudit.planning.hosted_pods import kind_of
 
 
 def planned_pod(host: PlannedHost, arrival: Arrival) -> PlannedPod:
-    admission, tenant = arrival.admission, arrival.tenant
+    admission, hosted = arrival.admission, arrival.hosted
     containers = tuple(
-        _container(host, arrival, kind_of(each), grant) for each, grant in zip(tenant.containers, admission.grants)
+        _container(host, arrival, kind_of(each), grant) for each, grant in zip(hosted.containers, admission.grants)
     )
-    subject = tenant.containers[0] if tenant.containers else tenant.subject
+    subject = hosted.containers[0] if hosted.containers else hosted.subject
     return PlannedPod(
         namespace=subject.namespace,
         name=subject.pod or subject.pod_uid or subject.id,
@@ -58,11 +58,19 @@ def _outcome(arrival: Arrival, containers: tuple[PlannedContainer, ...]) -> PodO
         return "unknown"
     lasting = [each for each in containers if each.kind != "init"]
     old = [each for each in arrival.before.containers if each.state != "exited"] if arrival.before else []
-    if any(each.pool in PINNED_POOLS for each in old) and not any(each.pool in PINNED_POOLS for each in lasting):
+    # A new version may have renamed its containers.
+    has_lost_all = any(each.pool in PINNED_POOLS for each in old) and all(
+        each.pool not in PINNED_POOLS for each in lasting
+    )
+    if has_lost_all or any(map(is_unpinned, containers)):
         return "unpinned"
     if arrival.manifest:
         return "new"
     return "moved" if any(map(_has_moved, lasting)) else "unchanged"
+
+
+def is_unpinned(container: PlannedContainer) -> bool:
+    return container.kind != "init" and container.pool_before in PINNED_POOLS and container.pool not in PINNED_POOLS
 
 
 def _has_moved(container: PlannedContainer) -> bool:

@@ -14,21 +14,40 @@ from cpuaudit.model.facts import Gap
 from cpuaudit.model.plan import UNSCHEDULABLE
 from cpuaudit.parsers.kube import ApiNode
 from cpuaudit.planning.host import PlannedHost
+from cpuaudit.planning.hosted_pods import HostedPod
 from cpuaudit.planning.manifests import Manifest, Manifests
-from cpuaudit.planning.tenants import Tenant
 from cpuaudit.text import listing
 
 
-class _Offer(NamedTuple):
+class _Candidate(NamedTuple):
     """One host's answer to a pod."""
 
     host: PlannedHost
     admission: Admission
 
 
+class _Rank(NamedTuple):
+    """What decides between nodes, the weightiest first. The lowest wins."""
+
+    pins_nothing: bool  # such a node admits any pod, and must not hide that the others would refuse it
+    refuses: bool
+    is_unknown: bool
+    replicas_there: int
+    minus_free_cpus: int
+
+    @staticmethod
+    def of(candidate: _Candidate, replicas_there: int) -> _Rank:
+        host, admission = candidate
+        pins_nothing, free = host.node.cpu_manager_policy == "none", len(host.allocator.free)
+        return _Rank(pins_nothing, bool(admission.refusal), bool(admission.why_unknown), replicas_there, -free)
+
+
 class _OldPod(NamedTuple):
+    """A running pod that a manifest replaces."""
+
     host: PlannedHost
-    tenant: Tenant
+    hosted: HostedPod
+    as_now: HostedPod  # before any --set
 
 
 def apply(manifests: Manifests, hosts: Sequence[PlannedHost], unscanned: Mapping[str, ApiNode | None]) -> None:
@@ -37,20 +56,23 @@ def apply(manifests: Manifests, hosts: Sequence[PlannedHost], unscanned: Mapping
     for manifest in manifests.workloads:
         others = [name for name, node in unscanned.items() if not manifest.nodes.objection(name, node)]
         _Rollout(manifest, hosts, others).run()
-    for host, tenants in relabelled.items():
-        for tenant in tenants:
-            if tenant.pod and tenant in host.tenants:
-                host.remove(tenant)
-                host.receive(Tenant.of(tenant.pod), host.try_to_admit(tenant.pod), tenant)
-                host.note(f"the new label of {tenant.pod.namespace} moves its other pods too, at their next restart")
+    for host, hosted_pods in relabelled.items():
+        as_now = host.forget_arrivals(hosted_pods.__contains__)
+        for hosted in hosted_pods:
+            if hosted.pod and hosted in host.hosted_pods:
+                host.remove(hosted)
+                host.receive(HostedPod.of(hosted.pod), host.try_to_admit(hosted.pod), as_now.get(hosted, hosted))
+                host.note(f"the new label of {hosted.pod.namespace} moves its other pods too, at their next restart")
 
 
-def _relabel(host: PlannedHost, manifests: Manifests) -> list[Tenant]:
+def _relabel(host: PlannedHost, manifests: Manifests) -> list[HostedPod]:
     """Give the namespaces their new labels, and return the running pods that kubelet would then treat differently."""
-    pods = [(each, each.pod) for each in host.tenants if each.pod and each.pod.namespace in manifests.namespace_labels]
+    pods = [
+        (each, each.pod) for each in host.hosted_pods if each.pod and each.pod.namespace in manifests.namespace_labels
+    ]
     before = [host.demand_of(pod).claims for _, pod in pods]
     host.set_namespace_labels(manifests.namespace_labels)
-    return [tenant for (tenant, pod), claims in zip(pods, before) if host.demand_of(pod).claims != claims]
+    return [hosted for (hosted, pod), claims in zip(pods, before) if host.demand_of(pod).claims != claims]
 
 
 class _Rollout:
@@ -64,72 +86,82 @@ class _Rollout:
 
     def run(self) -> None:
         manifest = self.manifest
-        old = [_OldPod(host, tenant) for host in self.hosts for tenant in self._predecessors_on(host)]
+        old = [each for host in self.hosts for each in self._predecessors_on(host)]
         pods = map(manifest.pod, count())
         if manifest.workload.kind != "DaemonSet":
             replicas = max(len(old), 1) if manifest.replicas is None else manifest.replicas
-            self._replace(old, [next(pods) for _ in range(replicas)], self.hosts)
+            self._roll(old, [next(pods) for _ in range(replicas)], self.hosts)
             return
         allowed = [host for host in self.hosts if not self._objections[host]]
         for host in self.hosts:
-            self._replace([each for each in old if each.host is host], [next(pods)] if host in allowed else [], [host])
+            self._roll([each for each in old if each.host is host], [next(pods)] if host in allowed else [], [host])
         if not allowed:
             self.hosts[0].note(f"{manifest} would run on no node that was scanned: {self._objections[self.hosts[0]]}")
         if self.other_nodes:
             self.hosts[0].note(f"{manifest} may also run on nodes that were not scanned: {listing(self.other_nodes)}")
 
-    def _predecessors_on(self, host: PlannedHost) -> Iterator[Tenant]:
-        namespace, new = self.manifest.template.namespace, self.manifest.workload
-        for tenant in host.tenants:
-            running = tenant.pod or tenant.containers[0]
-            if running.namespace != namespace or running.workload is None:
-                continue
-            if new.kind == "Pod":
-                is_replaced = (tenant.pod.name if tenant.pod else tenant.containers[0].pod) == new.name
-            else:
-                is_of_that_kind = running.workload.is_guess or running.workload.kind == new.kind
-                is_replaced = running.workload.name == new.name and is_of_that_kind
-            if is_replaced:
-                yield tenant
+    def _predecessors_on(self, host: PlannedHost) -> list[_OldPod]:
+        """Return the workload's present pods. What --set would do to them no longer matters, so that is dropped."""
+        as_now = host.forget_arrivals(self._replaces)
+        return [_OldPod(host, each, as_now.get(each, each)) for each in host.hosted_pods if self._replaces(each)]
 
-    def _replace(self, old: list[_OldPod], new: list[Pod], hosts: Sequence[PlannedHost]) -> None:
+    def _replaces(self, hosted: HostedPod) -> bool:
+        running, new = hosted.pod or hosted.containers[0], self.manifest.workload
+        if running.namespace != self.manifest.template.namespace or running.workload is None:
+            return False
+        if new.kind == "Pod":
+            return (hosted.pod.name if hosted.pod else hosted.containers[0].pod) == new.name
+        return running.workload.name == new.name and (running.workload.is_guess or running.workload.kind == new.kind)
+
+    def _roll(self, old: list[_OldPod], new: list[Pod], hosts: Sequence[PlannedHost]) -> None:
         """Start some pods and stop some others, in the order that the workload's update strategy gives."""
-        predecessors, running = [each.tenant for each in old], list(old)
-        if not self.manifest.starts_new_pods_first(len(new)):
-            _stop(running, len(running))
+        running = list(old)
+        _stop_all_but(running, len(new) if self.manifest.overlaps_old_pods else 0)
         placed: Counter[PlannedHost] = Counter()
         for index, pod in enumerate(new):
-            offer = self._best_offer(pod, hosts, placed)
-            no_room_beside_old = offer.admission.refusal if running else None
-            while offer.admission.refusal and running:
-                _stop(running, 1)
-                offer = self._best_offer(pod, hosts, placed)
-            stalls = None
-            if no_room_beside_old and not offer.admission.refusal and not self.manifest.may_stop_a_pod_first(len(new)):
-                stalls = no_room_beside_old.why
-            before = predecessors[min(index, len(predecessors) - 1)] if predecessors else None
-            offer.host.receive(Tenant.of(pod), offer.admission, before, self.manifest, stalls)
-            placed[offer.host] += 1
-            if not no_room_beside_old:
-                _stop(running, 1)
-        _stop(running, len(running))
+            (host, admission), stalls = self._make_room(pod, running, hosts, placed, replicas=len(new))
+            before = old[min(index, len(old) - 1)].as_now if old else None
+            host.receive(HostedPod.of(pod), admission, before, self.manifest, stalls)
+            placed[host] += 1
+            _stop_all_but(running, len(new) - index - 1)
 
-    def _best_offer(self, pod: Pod, hosts: Sequence[PlannedHost], placed: Counter[PlannedHost]) -> _Offer:
+    def _make_room(
+        self,
+        pod: Pod,
+        running: list[_OldPod],
+        hosts: Sequence[PlannedHost],
+        placed: Counter[PlannedHost],
+        replicas: int,
+    ) -> tuple[_Candidate, str | None]:
+        """Stop old pods until a new one fits. If the update would not stop them, also return why it would stall."""
+        candidate = self._best_candidate(pod, hosts, placed)
+        beside_old = candidate.admission.refusal
+        while candidate.admission.refusal and running:
+            _stop_all_but(running, len(running) - 1)
+            candidate = self._best_candidate(pod, hosts, placed)
+        if beside_old is None or candidate.admission.refusal:
+            return candidate, None
+        if not self.manifest.may_stop_a_pod_first(replicas):
+            return candidate, beside_old.why
+        if beside_old.reason != UNSCHEDULABLE:
+            candidate.host.note(
+                f"until an old pod of {self.manifest} has stopped, kubelet would refuse each new one "
+                f"({beside_old.reason}); the strategy Recreate avoids those failed pods"
+            )
+        return candidate, None
+
+    def _best_candidate(self, pod: Pod, hosts: Sequence[PlannedHost], placed: Counter[PlannedHost]) -> _Candidate:
         """Choose a node for a pod. The scheduler goes by requests alone, so kubelet may still refuse it there."""
         obstacles = {host: self._objections[host] or self._shortage(host) for host in hosts}
-        offers = [_Offer(host, host.try_to_admit(pod, self._demands[host])) for host in hosts if not obstacles[host]]
-        if not offers:
+        candidates = [
+            _Candidate(host, host.try_to_admit(pod, self._demands[host])) for host in hosts if not obstacles[host]
+        ]
+        if not candidates:
             return self._without_a_node(obstacles)
 
-        def rank(offer: _Offer) -> tuple[bool, bool, bool, int, int]:
-            # A node that pins nothing admits any pod, and must not hide that the others would refuse it.
-            host, admission = offer
-            pins_nothing, free = host.node.cpu_manager_policy == "none", len(host.allocator.free)
-            return pins_nothing, bool(admission.refusal), bool(admission.why_unknown), placed[host], -free
-
-        best = min(offers, key=rank)
-        doubts = (*best.admission.doubts, *self._doubts_about_the_node(best, offers))
-        return _Offer(best.host, best.admission._replace(doubts=doubts))
+        best = min(candidates, key=lambda candidate: _Rank.of(candidate, placed[candidate.host]))
+        doubts = (*best.admission.doubts, *self._doubts_about_the_node(best, candidates))
+        return _Candidate(best.host, best.admission._replace(doubts=doubts))
 
     def _shortage(self, host: PlannedHost) -> str | None:
         if self.manifest.nodes.node_name:
@@ -137,7 +169,7 @@ class _Rollout:
         shortage = host.allocator.shortage(self._demands[host])
         return shortage.why if shortage else None
 
-    def _without_a_node(self, obstacles: dict[PlannedHost, str | None]) -> _Offer:
+    def _without_a_node(self, obstacles: dict[PlannedHost, str | None]) -> _Candidate:
         """Make the answer for a pod that no scanned node can take. It is listed on the one that comes closest."""
         host = min(obstacles, key=lambda each: bool(self._objections[each]))
         grants = tuple(Grant(claim.name, claim.pool) for claim in self._demands[host].claims)
@@ -147,14 +179,14 @@ class _Rollout:
         why = listing((f"on {listing(names, 3)}, {reason}" for reason, names in names_by_reason.items()), 3, "; ")
         if self.other_nodes and self.manifest.workload.kind != "DaemonSet":
             why = f"it can go only to a node that was not scanned, such as {self.other_nodes[0]} ({why}); use --cluster"
-            return _Offer(host, Admission(grants, host.allocator, why_unknown=why))
-        return _Offer(host, Admission(grants, host.allocator, Refusal(UNSCHEDULABLE, why)))
+            return _Candidate(host, Admission(grants, host.allocator, why_unknown=why))
+        return _Candidate(host, Admission(grants, host.allocator, Refusal(UNSCHEDULABLE, why)))
 
-    def _doubts_about_the_node(self, best: _Offer, offers: list[_Offer]) -> Iterator[Gap]:
+    def _doubts_about_the_node(self, best: _Candidate, candidates: list[_Candidate]) -> Iterator[Gap]:
         names_by_answer: dict[str, list[str]] = {}
-        for offer in offers:
-            if _in_words(offer.admission) != _in_words(best.admission):
-                names_by_answer.setdefault(_in_words(offer.admission), []).append(offer.host.name or "another host")
+        for host, admission in candidates:
+            if (answer := _in_words(admission)) != _in_words(best.admission):
+                names_by_answer.setdefault(answer, []).append(host.name or "another host")
         for answer, names in names_by_answer.items():
             yield Gap(f"the scheduler may instead choose {listing(names, 3)}, where {answer}", vital=False)
         if self.other_nodes and self.manifest.workload.kind != "DaemonSet":
@@ -163,10 +195,10 @@ class _Rollout:
             yield Gap("the node's labels are unknown, so its selector and affinity were taken to be met", vital=False)
 
 
-def _stop(running: list[_OldPod], how_many: int) -> None:
-    for host, tenant in running[:how_many]:
-        host.remove(tenant)
-    del running[:how_many]
+def _stop_all_but(running: list[_OldPod], how_many: int) -> None:
+    while len(running) > how_many:
+        old = running.pop(0)
+        old.host.remove(old.hosted)
 
 
 def _in_words(admission: Admission) -> str:

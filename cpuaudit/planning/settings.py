@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from cpuaudit.allocator import hints
 from cpuaudit.allocator.behaviour import OPTIONS_SINCE
@@ -138,8 +139,8 @@ def applied(node: Node, settings: NewSettings, all_cpus: CpuSet) -> Node:
         pool=pool,
         isolated=isolated_cpus,
     )
-    for key, why in _objections(changed, settings):
-        raise settings.impossible(key, why)
+    if objection := next(_objections(changed, settings), None):
+        raise settings.impossible(*objection)
     return replace(changed, notes=(*node.notes, *_notes(node, changed)))
 
 
@@ -178,7 +179,11 @@ def _reserved(
 
 def _objections(node: Node, settings: NewSettings) -> Iterator[tuple[str, str]]:
     """Yield each key whose value this host cannot have, with the reason."""
-    platform, kubernetes = value_of(node.platform) or NO_CPUS, node.distribution.traces.kubernetes
+    return chain(_objections_to_cpus(node, settings), _objections_to_policies(node, settings))
+
+
+def _objections_to_cpus(node: Node, settings: NewSettings) -> Iterator[tuple[str, str]]:
+    platform = value_of(node.platform) or NO_CPUS
     for key, cpus in (("platform-cpus", settings.platform), ("isolated-cpus", settings.isolated)):
         if not cpus:
             continue
@@ -188,11 +193,18 @@ def _objections(node: Node, settings: NewSettings) -> Iterator[tuple[str, str]]:
             yield key, f"{both.in_words} would be both platform and isolated; set platform-cpus and isolated-cpus"
         if node.online and node.online <= platform | node.isolated:
             yield key, "it leaves no CPU for applications"
+
+
+def _objections_to_policies(node: Node, settings: NewSettings) -> Iterator[tuple[str, str]]:
+    kubernetes = node.distribution.traces.kubernetes
     if settings.options and node.cpu_manager_policy == "none":
         yield "cpu-manager-policy-options", "the policy none takes no options; set cpu-manager-policy=static too"
     for option in sorted(settings.options or ()):
         if kubernetes and kubernetes < OPTIONS_SINCE[option]:
             yield "cpu-manager-policy-options", "kubelet {}.{} does not have {}".format(*kubernetes, option)
+    if node.kubelet.has("align-by-socket") and node.kubelet.topology_policy == "single-numa-node":
+        for key in settings.given.keys() & {"cpu-manager-policy-options", "topology-manager-policy"}:
+            yield key, "kubelet refuses align-by-socket with single-numa-node"
     if settings.given.get("cpu-manager-policy") == "static" and node.kubelet.reserved is None:
         yield "cpu-manager-policy", "the static policy needs reserved CPUs; set platform-cpus too"
 

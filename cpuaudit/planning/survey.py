@@ -1,4 +1,4 @@
-"""Cuts a scanned host down to kubelet's books. A plan changes those, and cannot know what the kernel would show."""
+"""Reads a host for a plan. Only kubelet's settings and state are kept, since no plan can predict cgroups or masks."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def survey(capture: Capture, policy: Policy, cluster: Cluster | None) -> Judgeme
     return judge(replace(capture, items=items, earlier=None), policy, cluster, rules=())
 
 
-def books_of(node: Node, allocator: Allocator) -> Node:
+def without_kernel_evidence(node: Node, allocator: Allocator) -> Node:
     """Return a host with only its settings, its state file, and its live pods as kubelet placed them."""
     old = node.capture
     capture = Capture(old.source, old.method, old.taken_at, old.system, {Kind.OLD_FORMAT: old.of(Kind.OLD_FORMAT)})
@@ -49,21 +49,23 @@ def books_of(node: Node, allocator: Allocator) -> Node:
     )
     index = ContainerIndex(_NO_EVIDENCE, [])
     index.complete = node.index.complete
-    down = [Gap("kubelet is down, and admits no pod until it runs; see `cpuaudit scan`")] * startup.is_down(node)
+    gaps = node.gaps
+    if startup.is_down(node):
+        gaps += (Gap("kubelet is down, and admits no pod until it runs; see `cpuaudit scan`"),)
     return replace(
         node,
         parsed=parsed,
         index=index,
         api=replace(node.api, pods=[pod for pod in node.api.pods if not pod.finished], pending_pods=()),
         distribution=node.distribution.with_traces(platform_namespaces=_seen_as_platform(node)),
-        containers=tuple(map(_by_kubelets_books, of_live_pods(node))),
-        gaps=(*node.gaps, *down),
+        containers=tuple(map(_as_kubelet_placed_it, of_live_pods(node))),
+        gaps=gaps,
         earlier=None,
         is_planned=True,
     )
 
 
-def _by_kubelets_books(container: Container) -> Container:
+def _as_kubelet_placed_it(container: Container) -> Container:
     return container._replace(
         cgroup=None, runtime=None, affinity=None, masks=(), pod_masks=(), logged=None, crio_shared=NO_CPUS
     )

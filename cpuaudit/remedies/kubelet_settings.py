@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from cpuaudit.allocator.behaviour import OPTIONS_SINCE, alpha_options
 from cpuaudit.distributions.interface import version_in
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import value_of
@@ -13,7 +14,6 @@ from cpuaudit.remedies import kubelet
 from cpuaudit.remedies.cause import Scene, cause
 
 _STRICT = "strict-cpu-reservation"
-_STRICT_SINCE = (1, 32)  # in that release it is an alpha option, which kubelet refuses without its feature gate
 
 
 @cause("no-reservation", "Kubelet's static policy has no reserved CPUs")
@@ -72,7 +72,7 @@ def isolcpus_ignored(scene: Scene) -> list[Step]:
 def _reserve_strictly(node: Node, more: CpuSet) -> list[Step]:
     """Return the steps that keep the shared pool off the reserved CPUs, the platform's, and some more."""
     version = version_in(node.kubelet_version)
-    if version and version < _STRICT_SINCE and not node.kubelet.has(_STRICT):
+    if version and version < OPTIONS_SINCE[_STRICT] and not node.kubelet.has(_STRICT):
         text = "This kubelet cannot keep CPUs out of its shared pool. Kubernetes 1.32 and later can."
         return [Step(text, "kubectl get nodes", "cluster")]
     cpus = node.online_of(CpuSet.union((more, *map(value_of, (node.kubelet.reserved, node.platform)))))
@@ -81,7 +81,7 @@ def _reserve_strictly(node: Node, more: CpuSet) -> list[Step]:
     if not node.kubelet.has(_STRICT):
         patch["cpuManagerPolicyOptions"] = {_STRICT: "true"}
         changes.append(f"turn on the option {_STRICT}{'' if version else ' (Kubernetes 1.32 and later)'}")
-    if version == _STRICT_SINCE:
+    if version and version >= OPTIONS_SINCE[_STRICT] and alpha_options([_STRICT], version):
         patch["featureGates"] = {"CPUManagerPolicyAlphaOptions": True}
         changes.append("open the feature gate CPUManagerPolicyAlphaOptions")
     if node.cpu_manager_policy == "none":

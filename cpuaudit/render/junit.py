@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cpuaudit.model.report import Finding, Host, Report
+from cpuaudit.render.view import plan
 from cpuaudit.render.view.findings import marks_of
 from cpuaudit.render.view.headline import why_incomplete
 from cpuaudit.render.view.hosts import is_unproved
@@ -26,6 +27,9 @@ def render(report: Report) -> str:
         excused = host.unreachable and report.verdict == "pass"  # by --allow-unreachable
         for rule in rules:
             _outcome(_case(suite, rule), host, rule, excused=excused)
+        if report.plan:
+            remarks = (plan.restart_in_words(host), *plan.doubts(host.planned or []), *host.notes)
+            SubElement(suite, "system-out").text = "\n".join(map(printable, filter(None, remarks)))
     # A CI server reads only the cases, so an incomplete run must show as one.
     unexplained = report.verdict == "incomplete" and root.find(".//error") is None
     unused = [*report.unused_waivers, *report.unused_policy_entries]

@@ -160,7 +160,7 @@ class _Table:
         is_told_once = len(cause.groups) > 1 and all(_told(group) == _told(cause.groups[0]) for group in cause.groups)
         if is_told_once:
             page.say(f"In each case, {_told(cause.groups[0])}", 2)
-        most_pods = _MOST_PODS if self._is_fleet and not self._show_all else None
+        most_pods = _MOST_PODS if (self._is_fleet or self._report.plan) and not self._show_all else None
         for group in self._first(cause.groups, _MOST_LINES if self._is_fleet else len(cause.groups), "case"):
             subjects = group.subjects(is_fleet=self._is_fleet, most=most_pods)
             for subject in subjects:
@@ -173,8 +173,7 @@ class _Table:
             whose = "Evidence" if len(cause.groups) == len(cause.groups[0].members) == 1 else "Evidence of the first"
             where = f" on {cause.groups[0].hosts[0]}" if self._is_fleet else ""
             page.say(f"{whose}: {first.evidence[0].place}{where}", 2)
-        days = sorted({host.taken_at[:10] for group in cause.groups for host, _ in group.members if host.taken_at})
-        if days and not self._report.plan:
+        if not self._report.plan and (days := _days_of(cause)):
             page.say(f"Seen on {listing(days)}", 2)
         self._remedy(cause.fault)
 
@@ -242,6 +241,10 @@ class _Table:
                 self._page.heading(f"To complete this, run these on {names}, and scan their output. They only read.")
                 for command in alike[0].follow_up:
                     self._page.verbatim(command, 2)
+
+
+def _days_of(cause: Cause) -> list[str]:
+    return sorted({host.taken_at[:10] for group in cause.groups for host, _ in group.members if host.taken_at})
 
 
 def _told(group: Group) -> str:

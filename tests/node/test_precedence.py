@@ -38,7 +38,8 @@ def logging_reserved(reserved):
 
 def test_every_platform_source_has_its_place():
     only_in_copies = PlatformSource.HOST_CPU_LIST
-    assert list(PlatformSource) == [*BEST_FIRST[:4], only_in_copies, *BEST_FIRST[4:], PlatformSource.ESTIMATE]
+    of_a_scan = [*BEST_FIRST[:4], only_in_copies, *BEST_FIRST[4:], PlatformSource.ESTIMATE]
+    assert list(PlatformSource) == [PlatformSource.PLANNED, *of_a_scan]
 
 
 @pytest.mark.parametrize("best", BEST_FIRST, ids=lambda source: source.name)

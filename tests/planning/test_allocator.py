@@ -42,6 +42,7 @@ def answers_to(scenario):
         ),
         cpus(json.loads(scenario["state"])["defaultCpuSet"]),
         cpus(scenario["reserved"]),
+        unrequested={"cpu": 10**9},  # so that the CPU and topology managers alone decide
     )
     for new in kube.parse(scenario["new"]).pods:
         admission = allocator.admit(Demand.of(new, Distribution(Traces(policy="static")), {}))

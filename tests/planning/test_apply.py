@@ -142,7 +142,36 @@ def test_a_rolling_update_needs_room_for_both_pods(plan, size, update, cpus, fou
     rolling = workload("du", container(size), strategy={"rollingUpdate": update})
     result = plan(hosts=healthy("h", running_du()), apply=[rolling])
     assert (result.status, placed(result.host), problems(result.host)) == (0, {"du-#1": f"exclusive {cpus}"}, found)
-    assert ("set maxSurge to 0" in steps(result)) == bool(found)
+    assert ("{type: Recreate}" in steps(result)) == bool(found)
+    assert ("Recreate avoids those failed pods" in " ".join(result.host["notes"])) == bool(update)
+
+
+@pytest.mark.parametrize(("running", "replicas", "stalls"), [(1, 2, True), (2, 1, False)])
+def test_a_workload_is_scaled_before_it_is_rolled(plan, running, replicas, stalls):
+    old = [
+        Container(f"ran/du-7c78c4ffc5-x2x9{n}", entry=entry, limit="6", owner="ReplicaSet/du-7c78c4ffc5")
+        for n, entry in enumerate(("2-7", "8-13")[:running])
+    ]
+    result = plan("--fail-on", "warning", hosts=Host(old), apply=[workload("du", container("6"), replicas=replicas)])
+    assert (result.status, [pod["refusal"] for pod in result.host["planned"]]) == (int(stalls), [None] * replicas)
+
+
+def test_one_container_of_a_pod_can_lose_its_pinning(plan):
+    old = [Container("ran/du-0", name, entry, limit="2") for name, entry in (("a", "2-3"), ("b", "4-5"))]
+    result = plan(hosts=Host(old), apply=[pod("du-0", container("2", "a"), container("1500m", "b"))])
+    assert [(each["rule"], each["container"]) for each in result.host["findings"]] == [("lost-pinning", "b")]
+
+
+def test_the_remedy_names_the_container_that_was_refused(plan):
+    result = plan(hosts=healthy(), apply=[pod("du", container("2"), initContainers=[container("12", "setup")])])
+    assert "spec.initContainers[setup].resources" in steps(result)
+
+
+def test_without_the_nodes_object_only_a_request_beyond_the_whole_host_is_refused(plan):
+    new = [pod(name, container(resources={"requests": {"cpu": name}})) for name in ("16", "17")]
+    result = plan(hosts=healthy(), apply=new, api=False)
+    assert placed(result.host) == {"16": "shared 2-3,8-15", "17": "Unschedulable"}
+    assert "requests were not checked" in " ".join(result.host["notes"])
 
 
 def test_a_new_version_that_loses_its_pinning_is_found(plan):
@@ -239,3 +268,11 @@ def test_what_was_not_considered_is_named(plan):
 def test_with_both_options_the_manifests_meet_the_new_settings(plan):
     result = plan("--set", "platform-cpus=0-3", hosts=healthy(), apply=[pod("du", container("2"))])
     assert placed(result.host)["du"] == "exclusive 8-9"
+
+
+@pytest.mark.parametrize(("platform", "cpus_before"), [("0-3", "8-13"), ("0-3,8-9,14", None)])
+def test_a_pod_that_the_manifests_replace_is_planned_once_whatever_the_settings_do_to_it(plan, platform, cpus_before):
+    smaller = workload("du", container("2"), strategy={"type": "Recreate"})
+    result = plan("--set", f"platform-cpus={platform}", hosts=healthy("h", running_du()), apply=[smaller])
+    (new,) = (pod for pod in result.host["planned"] if pod["workload"] == "du")
+    assert (result.status, new["name"], new["containers"][0]["cpus_before"]) == (0, "du-#1", cpus_before)

@@ -10,8 +10,8 @@ from cpuaudit.errors import UsageError
 from cpuaudit.model import limits
 from cpuaudit.planning import manifests
 from tests.support.command import cpuaudit
-from tests.support.hosts import SECRET, healthy
-from tests.support.manifests import container, pod, workload
+from tests.support.hosts import PLATFORM_LABEL, SECRET, healthy
+from tests.support.manifests import container, namespace, pod, workload
 from tests.support.tools import need, run
 
 DU = workload("du", container("2"), replicas=2)
@@ -92,6 +92,20 @@ def test_a_limit_range_among_the_manifests_gives_its_defaults(read):
     assert summary(read([pod("a", container()), limit_range])) == [("ran/a", None, "Guaranteed", 4000)]
 
 
+def test_a_later_namespace_or_limit_range_does_not_undo_an_earlier_one(read):
+    def limit_range(**limit):
+        return {"kind": "LimitRange", "metadata": {"namespace": "ran"}, "spec": {"limits": [limit]}}
+
+    ranges = [limit_range(type="Container", max={"cpu": 4}), limit_range(type="PersistentVolumeClaim")]
+    found = read([namespace("ran", PLATFORM_LABEL), *ranges, pod("a", container()), namespace("ran")])
+    assert (found.namespace_labels, summary(found)[0][3]) == ({"ran": PLATFORM_LABEL}, 4000)
+
+
+def test_objects_with_generated_names_are_each_created(read):
+    generated = {**pod("a", container()), "metadata": {"generateName": "bench-"}}
+    assert list(map(str, read([generated, generated]).workloads)) == ["into/bench-#1", "into/bench-#2"]
+
+
 def test_a_dump_of_a_deployment_with_its_own_pods_counts_once(read):
     def owned(made, kind, name):
         return {**made, "metadata": {**made["metadata"], "ownerReferences": [{"kind": kind, "name": name}]}}
@@ -142,6 +156,9 @@ def test_what_may_make_pods_and_cannot_be_planned_is_told(read):
         (TEXT.replace("Deployment", "Deploymnet"), 2, "did you mean Deployment"),
         ("kind: NAMESPACE\nmetadata: {name: a}", 1, "did you mean Namespace"),
         ("kind: Namespace\nmetadata: {name: a, labels: {app.starlingx.io/component: 'platform '}}", 2, "not a valid"),
+        (TEXT + TEXT, 23, "put a line of --- between"),
+        (TEXT.replace("apps/v1", "app/v1"), 1, "is none that a Deployment has"),
+        (TEXT.replace("resources:", "resource:"), 19, "go under `resources`"),
         ("a: " + "[" * 100_000, 1, "nest"),
         (b"kind: Pod\n\x00\x01", 2, "not YAML or JSON text"),
     ],

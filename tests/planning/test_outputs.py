@@ -1,6 +1,8 @@
 """A plan for a fleet, in each format, from each kind of target."""
 
+import csv
 import json
+from xml.etree import ElementTree
 
 import jsonschema
 import pytest
@@ -69,6 +71,15 @@ def test_each_format_survives_saving_and_holds_no_secret(fleet, tmp_path, format
     again = cpuaudit("report", tmp_path / "p.json", "-f", format_name)
     assert (first.status, again.status, first.stdout) == (1, 1, again.stdout)
     assert SECRET not in first.stdout + first.stderr
+
+
+def test_each_format_tells_of_a_refusal_and_junit_skips_no_check_that_was_made(fleet):
+    text = {name: cpuaudit("plan", fleet, *GROW, "-f", name).stdout for name in ("csv", "markdown", "junit")}
+    refusals = [row["refusal"] for row in csv.DictReader(text["csv"].splitlines())]
+    assert refusals == ["UnexpectedAdmissionError"] * 2 + [""] * 5
+    assert "2 sites: ran/du is refused" in text["markdown"] and "its state file" in text["markdown"]
+    cases = ElementTree.fromstring(text["junit"]).findall(".//testcase[@name='admission-refused']")
+    assert [[child.tag for child in case] for case in cases] == [["failure"]] * 2 + [[]] * 5
 
 
 def test_the_json_follows_its_schema(fleet, pytestconfig):

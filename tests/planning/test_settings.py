@@ -92,6 +92,8 @@ def test_isolated_cpus_are_reserved_and_handed_out_anew(plan):
         (STOCK, "cpu-manager-policy-options=strict-cpu-reservation", False, "strictly reserved CPUs 0-1 are in"),
         (STOCK, "cpu-manager-policy=none", False, "its policy is none, but the state file's is static"),
         (STOCK, "topology-manager-policy=best-effort", True, None),
+        (STOCK, "cpu-manager-policy-options=distribute-cpus-across-numa", True, None),
+        (LABELS, "cpu-manager-policy-options=distribute-cpus-across-numa", None, "this kubelet starts with distri"),
         (LABELS, "platform-cpus=0", False, "the state file lacks online CPU 1"),
     ],
 )

@@ -43,7 +43,7 @@ def last_line(report: Report) -> str:
     """The verdict again, which must make sense to someone who reads nothing else."""
     parts = [tally(report.findings), host_view.statuses(report.hosts)]
     if report.verdict == "incomplete":
-        parts.insert(0, "too little was seen")
+        parts.insert(0, "nothing was proved" if report.plan else "too little was seen")
     elif report.verdict == "pass" and any(finding.is_open for finding in report.findings):
         parts.insert(0, "no finding fails")
     if report.plan:
