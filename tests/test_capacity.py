@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from tests.support import kernel
 from tests.support.command import cpuaudit
 from tests.support.hosts import ISOLCPUS, STATE, Container, Host, healthy
 from tests.support.tools import free_port
@@ -114,9 +115,7 @@ def test_an_option_that_could_refuse_a_pod_makes_the_fit_unknown(tmp_path):
 
 
 def test_a_kubelet_that_is_down_offers_nothing(tmp_path):
-    host = healthy()
-    for pid, name in ((70, "containerd"), (71, "containerd-shim")):
-        host.files |= host._process(pid, name, "/system.slice/containerd.service", ["0-1"])
+    host = healthy(files=kernel.runtime_without_kubelet())
     row = capacity(host.write(tmp_path / "h"))["nodes"][0]
     assert (row["largest_pinned_pod"], row["note"]) == (0, "kubelet is down")
 

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.planning.answers import placed, steps
+from tests.support import kernel
 from tests.support.command import cpuaudit, problems
 from tests.support.hosts import ISOLCPUS, PLATFORM_LABEL, Container, Host, healthy, misplaced
 from tests.support.manifests import container, namespace, pod, workload
@@ -75,9 +76,7 @@ def test_a_fault_that_the_host_has_already_does_not_fail(plan):
 
 
 def test_a_kubelet_that_is_down_admits_nothing(plan):
-    host = healthy()
-    for pid, name in ((70, "containerd"), (71, "containerd-shim")):
-        host.files |= host._process(pid, name, "/system.slice/containerd.service", ["0-1"])
+    host = healthy(files=kernel.runtime_without_kubelet())
     result = plan(hosts=host, apply=[pod("du", container("2"))])
     assert (result.status, result.host["gaps"][0][:15]) == (3, "kubelet is down")
 

@@ -135,7 +135,7 @@ def test_a_drain_names_the_work_that_it_stops_and_recreates_the_pinned_pods_that
 
 
 def test_with_kubelet_down_a_lock_still_saves_the_pods_with_no_owner(judge):
-    runtime = {**kernel.service(400, "containerd", "0-1"), **kernel.process(401, "containerd-shim", "0-1")}
+    runtime = kernel.runtime_without_kubelet()
     steps = commands(judge(healthy(configured_policy="none", files=runtime)), "state file")
     order = [place_of(each, steps) for each in ("> telco.upf", "host-lock", "host-unlock", "replace --force")]
     assert order == sorted(order) and not any("kubectl delete" in each for each in steps)

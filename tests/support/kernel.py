@@ -23,6 +23,10 @@ def service(pid, name, *masks):
     return process(pid, name, *masks, unit=f"{name}.service")
 
 
+def runtime_without_kubelet():
+    return {**service(400, "containerd", "0-1"), **process(401, "containerd-shim", "0-1")}
+
+
 def kernel_thread(pid, name, mask):
     return process(pid, name, mask, cgroup="/", parent=2)
 
