@@ -49,6 +49,10 @@ class Admission(NamedTuple):
     def is_admitted(self) -> bool:
         return not (self.refusal or self.why_unknown)
 
+    @property
+    def is_surely_admitted(self) -> bool:
+        return self.is_admitted and not any(doubt.vital for doubt in self.doubts)
+
 
 @dataclass(frozen=True)
 class Allocator:

@@ -38,6 +38,11 @@ class Reading(NamedTuple):
     was_read: bool = True
 
 
+def name_of_path(path: str) -> str:
+    """Return what messages call a path that the user gave. `-` is standard input."""
+    return STANDARD_INPUT if path == "-" else path
+
+
 def site_of(system: str | None) -> str | None:
     """Return a system's own name, without the folders that it was found in."""
     return system and system.rpartition("/")[2]

@@ -15,7 +15,7 @@ import yaml
 
 from cpuaudit.errors import UsageError
 from cpuaudit.model import limits
-from cpuaudit.model.identity import STANDARD_INPUT
+from cpuaudit.model.identity import name_of_path
 from cpuaudit.text import decode, listing
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # it builds no objects, so values stay as they were written
@@ -66,6 +66,13 @@ class Field:
 
     def __getitem__(self, key: str) -> Field:
         return self._child(self._members().get(key), f"{self.path}.{key}".lstrip("."))
+
+    def at(self, keys: Sequence[str]) -> Field:
+        """Return the field that some keys lead to, one inside the other."""
+        field = self
+        for key in keys:
+            field = field[key]
+        return field
 
     def _child(self, node: yaml.Node | None, path: str) -> Field:
         return Field(self.file, node, path, node.start_mark.line + 1 if node else self.line)
@@ -152,7 +159,7 @@ def read(paths: Sequence[str]) -> tuple[list[Field], list[str]]:
     left_out: list[str] = []
     room = limits.MANIFEST_BYTES
     for path in (file for given in paths for file in _files_in(given, left_out)):
-        name, data = STANDARD_INPUT if path == "-" else path, _bytes_of(path, room + 1)
+        name, data = name_of_path(path), _bytes_of(path, room + 1)
         room -= len(data)
         if room < 0:
             over = limits.over(limits.MANIFEST_BYTES, "manifests")

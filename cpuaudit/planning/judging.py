@@ -30,8 +30,8 @@ _Found = tuple[Rule, Symptom]
 def judged(host: PlannedHost, namespaces: Mapping[str, Evidence]) -> Host:
     """Return a host's result as it would be. `namespaces` says where the manifests define each."""
     pods = [planned_pod(host, each) for each in host.arrivals]
-    node = host.as_it_would_be()
-    node = replace(node, gaps=(*node.gaps, *_gaps(host.arrivals)))
+    node, gaps = host.as_it_would_be(), list(_gaps(host.arrivals))
+    node = replace(node, gaps=(*node.gaps, *gaps))
     judgement = run_rules(node)
     found = [
         *(_with_true_cause(node, *each) for each in _new(judgement.symptoms, host)),
@@ -45,7 +45,7 @@ def judged(host: PlannedHost, namespaces: Mapping[str, Evidence]) -> Host:
     return replace(
         planned,
         # Even a host with no platform split can refuse a pod, so an unknown answer there counts too.
-        status="partial" if any(gap.vital for gap in _gaps(host.arrivals)) else planned.status,
+        status="partial" if any(gap.vital for gap in gaps) else planned.status,
         findings=[replace(each, change="new", remedy=each.fix, eviction_helps=False) for each in planned.findings],
         planned=pods,
         cpus_before=host.cpus_before,

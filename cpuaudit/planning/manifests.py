@@ -68,7 +68,7 @@ class Manifest:
 
     def may_stop_a_pod_first(self, replicas: int) -> bool:
         """Return whether an update goes on even if its first new pod cannot start."""
-        return _of(self.max_surge, replicas) == 0 or _of(self.max_unavailable, replicas) >= 1
+        return _in_pods(self.max_surge, replicas) == 0 or _in_pods(self.max_unavailable, replicas) >= 1
 
 
 def spec_path(kind: str) -> str:
@@ -76,7 +76,8 @@ def spec_path(kind: str) -> str:
     return ".".join((*_TEMPLATE_PATHS.get(kind, ()), "spec"))
 
 
-def _of(amount: str, replicas: int) -> float:
+def _in_pods(amount: str, replicas: int) -> float:
+    """Return how many pods a maxSurge or a maxUnavailable comes to, before it is rounded."""
     return int(amount[:-1]) * replicas / 100 if amount.endswith("%") else int(amount)
 
 
@@ -199,9 +200,7 @@ def _has_pod_template(found: Field) -> bool:
 
 
 def _manifest(kind: str, found: Field, namespace: str, name: str, defaults: Defaults) -> Manifest:
-    spec, template = found["spec"], found
-    for key in _TEMPLATE_PATHS[kind]:
-        template = template[key]
+    spec, template = found["spec"], found.at(_TEMPLATE_PATHS[kind])
     pod = pod_template.pod_of(template, namespace, name, defaults)
     max_surge, max_unavailable = _rolling_update(kind, spec)
     return Manifest(
@@ -210,7 +209,7 @@ def _manifest(kind: str, found: Field, namespace: str, name: str, defaults: Defa
         replicas=_replicas(kind, spec),
         first_ordinal=spec["ordinals"]["start"].number(0),
         # A Deployment does not wait for a pod that is terminating, so its pods overlap even without a surge.
-        overlaps_old_pods=_rolls(kind, spec) or _of(max_surge, 1) > 0,
+        overlaps_old_pods=_rolls(kind, spec) or _in_pods(max_surge, 1) > 0,
         max_surge=max_surge,
         max_unavailable=max_unavailable,
         nodes=node_choice.read(template["spec"], is_daemon=kind == "DaemonSet"),
@@ -258,8 +257,6 @@ def _rolling_update(kind: str, spec: Field) -> tuple[str, str]:
 
 def _not_considered(spec: Field) -> Iterator[str]:
     for path, feature in _NOT_CONSIDERED.items():
-        found = spec
-        for key in path:
-            found = found[key]
+        found = spec.at(path)
         if found.node and found.node.value not in ([], "default-scheduler", "") and found:
             yield feature

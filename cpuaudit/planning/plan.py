@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from cpuaudit.errors import AuditError, UsageError
+from cpuaudit.model.identity import name_of_path
 from cpuaudit.model.plan import Plan
 from cpuaudit.model.report import Host, Report
 from cpuaudit.node import Node
@@ -166,16 +167,13 @@ def _result(scanned: Host, planned: Host | _Waiting | AuditError | None) -> Host
 
 def _problems(proposal: Proposal, hosts: list[Host]) -> Iterator[str]:
     yield from proposal.manifests.problems
-    has_planned_hosts = any(host.cpus_before for host in hosts)
-    if proposal.paths and not any(each.replicas != 0 for each in proposal.manifests.workloads):
-        if not any(host.planned for host in hosts):
-            yield f"nothing in {_in_words(proposal.paths)} makes a pod, so there is nothing to plan"
-    elif proposal.paths and has_planned_hosts and not any(host.planned for host in hosts):
-        yield f"no pod of {_in_words(proposal.paths)} would run on a node that was scanned"
-
-
-def _in_words(paths: tuple[str, ...]) -> str:
-    return listing("standard input" if path == "-" else path for path in paths)
+    if not proposal.paths or any(host.planned for host in hosts):
+        return
+    paths = listing(map(name_of_path, proposal.paths))
+    if all(each.replicas == 0 for each in proposal.manifests.workloads):
+        yield f"nothing in {paths} makes a pod, so there is nothing to plan"
+    elif any(host.cpus_before for host in hosts):
+        yield f"no pod of {paths} would run on a node that was scanned"
 
 
 def _notes(manifests: Manifests) -> Iterator[str]:

@@ -31,7 +31,7 @@ def is_enough(node: Node, containers: list[Container], size_of: Callable[[Contai
             allocator = allocator.admit(Demand.of_sizes(owed)).after
     for demand in demands:
         admission = allocator.admit(demand)
-        if not admission.is_admitted or any(doubt.vital for doubt in admission.doubts):
+        if not admission.is_surely_admitted:
             return False
         if not all(_is_aligned(allocator, grant.cpus or NO_CPUS) for grant in admission.grants):
             return False

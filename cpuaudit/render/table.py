@@ -113,9 +113,9 @@ class _Table:
 
     def _outcomes(self) -> None:
         table_plan.add_outcomes(self._page, self._report, show_all=self._show_all)
-        changed = [host for host in self._hosts if plan.changed_pods(host)]
         if self._show_all:
             return
+        changed = [host for host in self._hosts if plan.changed_pods(host)]
         if len(changed) > _MOST_PLANNED_HOSTS:
             self._page.say("--all shows where each pod would run")
             for text, labels in hosts.hosts_by_text(self._hosts, lambda host: plan.doubts(host.planned or [])).items():

@@ -172,8 +172,7 @@ def _answer_now(node: Node, allocator: Allocator, pod: Pod) -> str:
     admission = allocator.admit(demand)
     if admission.refusal:
         return f". It would be refused again: {admission.refusal.why}"
-    is_sure = admission.is_admitted and demand.pinned_claims and not any(doubt.vital for doubt in admission.doubts)
-    return ". It would be admitted now" if is_sure else ""
+    return ". It would be admitted now" if admission.is_surely_admitted and demand.pinned_claims else ""
 
 
 def _free_now(node: Node) -> str:

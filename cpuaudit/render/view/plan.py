@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.identity import name_of_path
 from cpuaudit.model.plan import UNSCHEDULABLE, Plan, PlannedContainer, PlannedPod
 from cpuaudit.model.report import Finding, Host, Report
 from cpuaudit.render.view.findings import distinct, grouped, mid_sentence
@@ -33,7 +34,7 @@ class OutcomeGroup(NamedTuple):
 def change_in_words(plan: Plan) -> str:
     parts = [f"set {key}={value}" for key, value in plan.settings.items()]
     if plan.manifests:
-        parts.append(f"apply {listing('standard input' if path == '-' else path for path in plan.manifests)}")
+        parts.append(f"apply {listing(map(name_of_path, plan.manifests))}")
     return ", ".join(parts) or "restart each host's pods under its own settings"
 
 
@@ -90,7 +91,7 @@ def _worst_effect(hosts: list[Host]) -> tuple[str, str]:
     return next((standing, ", and ".join(texts)) for standing, texts in effects if texts)
 
 
-def _of(names: Iterable[str], singular: str, plural: str) -> Iterator[str]:
+def _clause(names: Iterable[str], singular: str, plural: str) -> Iterator[str]:
     """Yield a clause about some workloads, if there are any."""
     if subjects := sorted(set(names)):
         yield f"{_names(subjects)} {verb(len(subjects), singular, plural)}"
@@ -107,7 +108,7 @@ def _workload(owner: PlannedPod | Finding) -> str:
 def _refusals(pods: list[PlannedPod]) -> Iterator[str]:
     for reason in sorted({pod.refusal for pod in pods if pod.refusal}):
         what = reason if reason == UNSCHEDULABLE else f"refused ({reason})"
-        yield from _of((_workload(pod) for pod in pods if pod.refusal == reason), f"is {what}", f"are {what}")
+        yield from _clause((_workload(pod) for pod in pods if pod.refusal == reason), f"is {what}", f"are {what}")
 
 
 def _faults(findings: Iterable[Finding]) -> Iterator[str]:
@@ -118,7 +119,7 @@ def _faults(findings: Iterable[Finding]) -> Iterator[str]:
             continue  # the pods' own outcomes say so
         if rule.pod_headline and names:
             where = rule.pod_headline.format(cpus="CPUs")
-            yield from _of(names, f"is {where}", f"are {where}")
+            yield from _clause(names, f"is {where}", f"are {where}")
         else:
             title = mid_sentence(first.title or rule.title)
             yield f"{title} ({listing(sorted(names), _MOST_NAMES)})" if names else title
@@ -135,14 +136,15 @@ def _unproved(hosts: list[Host], pods: list[PlannedPod]) -> Iterator[str]:
 
 
 def _unpinned(pods: list[PlannedPod]) -> Iterator[str]:
-    return _of((_workload(pod) for pod in pods if pod.outcome == "unpinned"), "loses its pinning", "lose their pinning")
+    names = (_workload(pod) for pod in pods if pod.outcome == "unpinned")
+    return _clause(names, "loses its pinning", "lose their pinning")
 
 
 def _moves(pods: list[PlannedPod]) -> Iterator[str]:
     moved = [pod for pod in pods if pod.outcome == "moved"]
     for alike in grouped(moved, _destination):
         where = _destination(alike[0])
-        yield from _of(map(_workload, alike), f"moves to {where}", f"move to {where}")
+        yield from _clause(map(_workload, alike), f"moves to {where}", f"move to {where}")
 
 
 def _destination(pod: PlannedPod) -> str:
@@ -151,7 +153,7 @@ def _destination(pod: PlannedPod) -> str:
 
 
 def _arrivals(pods: list[PlannedPod]) -> Iterator[str]:
-    return _of((_workload(pod) for pod in pods if pod.outcome == "new"), "is admitted", "are admitted")
+    return _clause((_workload(pod) for pod in pods if pod.outcome == "new"), "is admitted", "are admitted")
 
 
 def changed_pods(host: Host) -> list[PlannedPod]:

@@ -59,7 +59,7 @@ def file_sources(paths: list[str], cleanup: ExitStack) -> Iterator[FileSource]:
     """Yield the sources behind some paths. Text files that are given together are read together."""
     texts: list[tuple[str, Any, str | None]] = []
     for path in paths:
-        name = identity.STANDARD_INPUT if path == "-" else path
+        name = identity.name_of_path(path)
         if path != "-" and os.path.isdir(path):
             yield from _sources_in(sorter.sort_folder(path), path)
             continue
