@@ -167,8 +167,8 @@ def read(paths: Sequence[str]) -> tuple[list[Field], list[str]]:
         if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
             raise UsageError(f"{name} is an archive; unpack it, or if it is a Helm chart, {RENDER_IT}")
         documents += _documents_in(name, decode(data).replace("\xa0", " "))
-    notes = [f"these files are not named .yaml, .yml or .json, and were not read: {listing(left_out)}"]
-    return documents, notes if left_out else []
+    why = "they are hidden, are links to folders, or are not named .yaml, .yml or .json"
+    return documents, [f"these were not read, since {why}: {listing(left_out)}"] if left_out else []
 
 
 def _files_in(path: str, left_out: list[str]) -> Iterator[str]:
@@ -178,8 +178,7 @@ def _files_in(path: str, left_out: list[str]) -> Iterator[str]:
             raise UsageError(f"{path} is part of {what}")
         yield path
         return
-    inside = [each for each in sorted(Path(path).rglob("*")) if not each.is_dir()]
-    visible = [each for each in inside if not any(part.startswith(".") for part in each.relative_to(path).parts)]
+    visible = list(_visible_files_in(Path(path), left_out))
     for file in visible:
         if what := _SOURCE_FILES.get(file.name):
             raise UsageError(f"{file} shows that {file.parent} is {what}")
@@ -188,6 +187,20 @@ def _files_in(path: str, left_out: list[str]) -> Iterator[str]:
             yield str(file)
         else:
             left_out.append(str(file))
+
+
+def _visible_files_in(folder: Path, left_out: list[str]) -> Iterator[Path]:
+    """Yield the files under a folder. What is hidden, and any link to a folder, is added to `left_out`."""
+    try:
+        for entry in sorted(folder.iterdir()):
+            if entry.name.startswith(".") or (entry.is_symlink() and entry.is_dir()):
+                left_out.append(str(entry))
+            elif entry.is_dir():
+                yield from _visible_files_in(entry, left_out)
+            else:
+                yield entry
+    except OSError as error:
+        raise UsageError(f"cannot read the manifests in {folder}: {error.strerror}") from None
 
 
 def _bytes_of(path: str, most: int) -> bytes:

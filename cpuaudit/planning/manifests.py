@@ -108,7 +108,7 @@ def read(paths: Sequence[str], default_namespace: str) -> Manifests:
             limit_ranges.setdefault(name_in(each["metadata"]["namespace"], default_namespace), []).append(each)
 
     workloads: dict[tuple[str, Workload], Manifest] = {}
-    for kind, each in _makers_of_pods(objects, manifests):
+    for kind, each in _makers_of_pods(objects, default_namespace, manifests):
         namespace = name_in(each["metadata"]["namespace"], default_namespace)
         name = name_in(each["metadata"]["name"], each["metadata"]["generateName"].text().rstrip("-"))
         if not each["metadata"]["name"]:  # the API would add random letters, so this is no other object
@@ -162,17 +162,26 @@ def _meant_by(kind: str) -> str | None:
     return known[nearest[0]] if nearest and kind.removesuffix("List") not in ("", *known.values()) else None
 
 
-def _makers_of_pods(objects: list[tuple[str, Field]], manifests: Manifests) -> Iterator[tuple[str, Field]]:
+def _makers_of_pods(
+    objects: list[tuple[str, Field]], default_namespace: str, manifests: Manifests
+) -> Iterator[tuple[str, Field]]:
     """Yield the objects whose pods can be planned, and tell of any other that may make pods."""
-    listed = {(kind, each["metadata"]["name"].text()) for kind, each in objects if kind in _TEMPLATE_PATHS}
+
+    def namespace_of(found: Field) -> str:
+        return found["metadata"]["namespace"].text() or default_namespace
+
+    listed = {
+        (namespace_of(each), kind, each["metadata"]["name"].text()) for kind, each in objects if kind in _TEMPLATE_PATHS
+    }
     custom, hooks = [], []
     for kind, each in objects:
         short_kind, _, group = kind.partition(".")
         if kind in _TEMPLATE_PATHS:
-            owners = each["metadata"]["ownerReferences"].elements()
+            references = each["metadata"]["ownerReferences"].elements()
+            owners = ((namespace_of(each), owner["kind"].text(), owner["name"].text()) for owner in references)
             if _is_idle_hook(each):
                 hooks.append(each["metadata"]["name"].text())
-            elif not any((owner["kind"].text(), owner["name"].text()) in listed for owner in owners):
+            elif listed.isdisjoint(owners):
                 yield kind, each  # otherwise its owner stands for it, as in the output of `kubectl get all`
         elif (group and short_kind in _INSTALLERS) or _has_pod_template(each):
             advice = "give the manifests that it installs" if short_kind in _INSTALLERS else "plan it as a Deployment"

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -115,6 +116,12 @@ def test_a_dump_of_a_deployment_with_its_own_pods_counts_once(read):
     assert list(map(str, found.workloads)) == ["ran/du"]
 
 
+def test_a_workload_of_the_same_name_in_another_namespace_is_no_owner(read):
+    other = workload("du-1", container("2"), kind="ReplicaSet", namespace="lab")
+    other["metadata"]["ownerReferences"] = [{"kind": "Deployment", "name": "du"}]
+    assert list(map(str, read([DU, other]).workloads)) == ["ran/du", "lab/du-1"]
+
+
 def test_what_may_make_pods_and_cannot_be_planned_is_told(read):
     test = pod("test", container())
     test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
@@ -185,6 +192,25 @@ def test_a_folder_is_read_in_order_and_what_is_left_out_is_named(tmp_path):
         (tmp_path / name).write_text(json.dumps(pod(name[0].strip(".") or "c", container())))
     found = manifests.read([str(tmp_path)], "default")
     assert (list(map(str, found.workloads)), found.notes[0].endswith("notes.txt")) == (["ran/a", "ran/b"], True)
+
+
+def test_hidden_manifests_and_linked_folders_are_named_too(tmp_path):
+    (tmp_path / ".du.yaml").write_text(TEXT)
+    (tmp_path / "base").symlink_to(tmp_path)
+    (note,) = manifests.read([str(tmp_path)], "default").notes
+    assert note.endswith(f"{tmp_path}/.du.yaml, {tmp_path}/base")
+
+
+def test_a_folder_that_cannot_be_listed_is_refused(tmp_path, monkeypatch):
+    def iterdir(folder, real=Path.iterdir):  # root may list any folder, whatever its mode
+        if folder.name == "locked":
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    (tmp_path / "locked").mkdir()
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    with pytest.raises(UsageError, match="locked: Permission denied"):
+        manifests.read([str(tmp_path)], "default")
 
 
 @pytest.mark.parametrize(("name", "advice"), [("Chart.yaml", "helm template"), ("kustomization.yaml", "kustomize")])
