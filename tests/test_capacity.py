@@ -128,7 +128,7 @@ def test_a_fleet_opens_with_its_sites(tmp_path):
         ("south", 4, None),
         ("north", 10, None),
     ]
-    assert cpuaudit("capacity", tmp_path / "north", tmp_path / "south").stdout.splitlines()[2].startswith("Sites")
+    assert cpuaudit("capacity", tmp_path / "north", tmp_path / "south").stdout.splitlines()[2].startswith("Systems")
 
 
 def test_a_saved_result_is_told_what_has_the_evidence(tmp_path):

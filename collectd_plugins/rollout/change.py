@@ -23,7 +23,7 @@ class Change:
     def __init__(self, source: Path, options: argparse.Namespace, collectd: Collectd, say: Callable[[str], None]):
         self._source, self._options, self._collectd, self._say = source, options, collectd, say
         if not f"{options.system}{options.listen}".isprintable():
-            raise Failure("the site's name and the address cannot hold control characters")
+            raise Failure("the system's name and the address cannot hold control characters")
         self._conf = with_settings((source / _CONF).read_text(), System=options.system, Listen=options.listen)
         self._home = Path(options.home or setting(self._conf, "StateDir"))
         self._is_removal = options.state == "absent"

@@ -19,7 +19,7 @@ def _options() -> argparse.Namespace:
     add("--state", choices=("present", "absent"), default="present", help="absent removes the plugin")
     add("--check", action="store_true", help="try the plugin out, say what would change, and change nothing")
     add("--home", help="the plugin's folder; by default the one in cpuaudit.conf")
-    add("--system", help="the site's name, in place of the one in cpuaudit.conf")
+    add("--system", help="the system's name, in place of the one in cpuaudit.conf")
     add("--listen", help="where to serve /metrics, in place of the address in cpuaudit.conf")
     add("--write-prometheus", action="store_true", help="install write_prometheus.conf too")
     add("--conf-dir", type=Path, default="/etc/collectd.d/starlingx", help="a folder that collectd includes")

@@ -20,7 +20,7 @@ from cpuaudit.text import count
 
 _OFFERS_NOTHING = ("gone", "not-applicable", "offline")  # so its free CPUs need not be known
 _SITE_COLUMNS = {
-    "system": "SITE",
+    "system": "SYSTEM",
     "nodes": "NODES",
     "free_exclusive": "FREE EXCLUSIVE",
     "free_isolated": "FREE ISOLATED",
@@ -87,7 +87,7 @@ def measure(hosts: list[Scanned]) -> Figures:
     return Figures(
         _headline(everyone, unknown=sum(len(system.unknown) for system in systems)),
         [
-            Table("sites", "Sites, those with the least room first", _SITE_COLUMNS, sites),
+            Table("sites", "Systems, those with the least room first", _SITE_COLUMNS, sites),
             Table(
                 "nodes",
                 "CPUs in each pool, and the largest pinned pod that fits",

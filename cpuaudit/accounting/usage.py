@@ -42,7 +42,7 @@ def measure(prometheus: Prometheus, start: datetime, end: datetime, subject: str
     ]
     notes = []
     if any(pool == "mixed" for _, pool in rows):
-        notes.append("mixed is time in a pool that has both platform and application CPUs")
+        notes.append("the pool `mixed` is time in a pool that has both platform and application CPUs")
     has_used = any(key.startswith("used-") for _, key in totals)
     used = (
         f"Applications used {_in_words(misplaced)} of the platform CPUs" if has_used else "The CPU time used is unknown"

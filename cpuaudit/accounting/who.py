@@ -116,7 +116,7 @@ class Answer:
             return f"{self.subject}: {self._occupants()} may run there; CPU time is unknown"
         used = f"{busiest.owner} has used the most since it started, {busiest.about}{duration(busiest.seconds)}"
         left_out = (
-            ". Host processes that may also run elsewhere are not ranked" if len(ranked) < len(found.uses) else ""
+            ". A host process that may also run on other CPUs is not ranked" if len(ranked) < len(found.uses) else ""
         )
         return f"{self.subject}: {used}{left_out}"
 
@@ -279,7 +279,7 @@ def _notes(found: Attribution) -> Iterator[str]:
             if found.is_sampled
             else "an even split of its total over its CPUs"
         )
-        yield f"an estimate is of something that may also run on other CPUs, and goes by {how}"
+        yield f"some of these may also run on other CPUs, so their time here is estimated from {how}"
     if found.is_sampled and found.times and found.times.in_interrupts > 0.01 * found.times.total:
         share = 100 * found.times.in_interrupts / found.times.busy
         yield (

@@ -93,7 +93,7 @@ class Behaviour:
     def assumptions_for(self, demand: Demand) -> tuple[Gap, ...]:
         """Say what was assumed for a pod that wants CPUs of its own. Unlike devices, these could undo a refusal too."""
         if self.topology_scope is None and self.topology_policy != "none" and len(demand.pinned_claims) > 1:
-            text = "this old capture lacks the topology manager's scope, which was taken to be `container`"
+            text = "this old capture lacks the topology manager's scope, which is assumed to be `container`"
             return (*self.assumptions, Gap(text, vital=self.refuses_by_topology))
         return self.assumptions
 

@@ -105,9 +105,9 @@ def _behaviour(node: Node) -> Behaviour:
 
 def _assumptions(node: Node) -> Iterator[Gap]:
     if node.distribution.traces.kubernetes is None:
-        yield Gap("kubelet's version is unknown, and was taken to be a recent one", vital=False)
+        yield Gap("kubelet's version is unknown, and is assumed to be a recent one", vital=False)
     if not _covers(node, list(node.topology.sockets.values())):
-        yield Gap("the evidence lacks the CPUs' sockets, so each NUMA node was taken to be one", vital=False)
+        yield Gap("the evidence lacks the CPUs' sockets, so each NUMA node is assumed to be one socket", vital=False)
     if not node.kubelet.fully_known:
         text = "not all of kubelet's configuration was read, so any setting that was not seen has its default"
         yield Gap(text, vital=not (node.distribution.sets_cpus_by_flags and node.kubelet.has_cpu_settings))

@@ -91,7 +91,11 @@ def main() -> None:
     """Find Kubernetes workloads that run on the wrong CPUs. It only reads.
 
     \b
-    Exit status: 0 pass, 1 a finding fails, 2 wrong usage,
+    Start with:  cpuaudit scan --demo
+                 cpuaudit scan sysadmin@controller-0
+
+    \b
+    Exit status: 0 pass, 1 fail, 2 wrong usage,
                  3 incomplete (nothing was proved), 130 interrupted.
     """
 

@@ -11,11 +11,11 @@ from cpuaudit.cli import options
 from cpuaudit.cli.output import Output
 
 
-@click.command("capacity", short_help="What is left for pinned pods.")
+@click.command("capacity", short_help="Show how many CPUs are left for pinned pods.")
 @options.output(options.FIGURE_FORMATS)
 @options.scanning
 def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
-    """CPUs that are held, stranded and free; requests against quotas; where waiting pods would fit.
+    """Show the CPUs that are held and free, the requests against each quota, and where Pending pods would fit.
 
     It takes the same targets as scan.
     """

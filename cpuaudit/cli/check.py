@@ -18,15 +18,25 @@ if TYPE_CHECKING:
     from cpuaudit.scanning.request import Request
 
 
-@click.command("check", short_help="The regression gate: fail on new findings.")
+@click.command("check", short_help="Compare before and after a rollout, and fail on what is new.")
 @click.option(
-    "--baseline", metavar="SAVED_OR_TARGET", help="The before: a saved result, or any file or folder to scan."
+    "--baseline", metavar="SAVED_OR_TARGET", help="What to compare with: a saved result, or a file or folder to scan."
 )
-@click.option("--run", metavar="COMMAND", help="Scan, run this in a shell, wait, and scan again.")
-@click.option("--app", metavar="NAME", help="Wait for this StarlingX application; any finding on it fails.")
-@click.option("--namespace", "namespaces", metavar="NAME", multiple=True, help="The same for a namespace's pods.")
+@click.option("--run", metavar="COMMAND", help="Scan, run this command, wait for its pods, and scan again.")
+@click.option("--app", metavar="NAME", help="Wait for this StarlingX application. Its known findings fail too.")
 @click.option(
-    "--wait", type=click.FloatRange(0), default=1800, metavar="SECONDS", help="For things to settle.  [default: 1800]"
+    "--namespace",
+    "namespaces",
+    metavar="NAME",
+    multiple=True,
+    help="Wait for this namespace's pods. Their known findings fail too.",
+)
+@click.option(
+    "--wait",
+    type=click.FloatRange(0),
+    default=1800,
+    metavar="SECONDS",
+    help="How long to wait for the pods.  [default: 1800]",
 )
 @options.show_all
 @options.output()
@@ -43,9 +53,10 @@ def command(
     paths: tuple[str, ...],
     **given: Any,
 ) -> None:
-    """Compare before and after a rollout, by workload. With neither --run nor --baseline, every finding is new.
+    """The regression gate: compare hosts with a baseline, workload by workload, and fail on new findings.
 
-    The targets are those of scan, or saved results.
+    The baseline is --baseline, or the scan before --run. With neither, every finding is new. A TARGET is as for
+    scan, or a saved result.
     """
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.gate.rollout import Gate, Rollout

@@ -11,7 +11,7 @@ from cpuaudit.errors import UsageError
 @click.command("explain", short_help="Say what a rule means, and what to do about it.")
 @click.argument("rule", required=False)
 def command(rule: str | None) -> None:
-    """What RULE means, why it matters, how to confirm it by hand, and the remedy. Without RULE, list them all."""
+    """Say what RULE means, why it matters, how to confirm it by hand, and the remedy. Without RULE, list them all."""
     from cpuaudit.render import rule_docs
     from cpuaudit.rules import RULES
     from cpuaudit.text import unknown_name

@@ -33,21 +33,30 @@ def scanning(function: F) -> F:
     decorate: Callable[[F], F] = _together(
         click.argument("targets", nargs=-1, metavar="[TARGET]..."),
         click.option("--local", is_flag=True, help="Scan this machine."),
-        click.option("--demo", is_flag=True, help="Scan the capture that ships with cpuaudit."),
+        click.option("--demo", is_flag=True, help="Scan an example: the paste from Launchpad bug 1849359."),
         click.option("--hosts-file", metavar="FILE", help="Read targets from FILE, one a line."),
         click.option("--cluster", is_flag=True, help="Scan the nodes that the Kubernetes API lists."),
         click.option("--selector", metavar="LABELS", help="With --cluster: only the nodes with these labels."),
         click.option("--debug-pods", is_flag=True, help="Reach nodes by a short-lived pod on each, not by SSH."),
-        click.option("--debug-image", metavar="IMAGE", help="Its image, with busybox.  [default: busybox:1.36]"),
-        click.option("--debug-namespace", metavar="NAME", help="Its namespace.  [default: the context's]"),
+        click.option(
+            "--debug-image",
+            metavar="IMAGE",
+            help="The debug pods' image, which needs busybox.  [default: busybox:1.36]",
+        ),
+        click.option("--debug-namespace", metavar="NAME", help="The debug pods' namespace.  [default: the context's]"),
         click.option("--subclouds", is_flag=True, help="Scan every subcloud that dcmanager lists, here or on --via."),
         click.option("--inventory", metavar="FILE", help="Scan the systems that this YAML file lists."),
-        click.option("--allow-unreachable", metavar="N[%]", help="Pass although this many hosts do not answer."),
-        click.option("--policy", metavar="FILE", help="Namespaces, severities and waivers."),
+        click.option("--allow-unreachable", metavar="N[%]", help="Pass even if this many hosts do not answer."),
+        click.option("--policy", metavar="FILE", help="A policy file: platform namespaces, severities, waivers."),
         click.option("--platform-cpus", metavar="LIST", help="The platform CPUs, such as 0-1,32-33."),
-        click.option("--kubeconfig", metavar="FILE", help="Ask this API, not each host's own kubectl."),
+        click.option("--kubeconfig", metavar="FILE", help="Read pods from this cluster, not with each host's kubectl."),
         click.option("--context", metavar="NAME", help="The kubeconfig's context."),
-        click.option("--kube-json", metavar="FILE", multiple=True, help="Saved `kubectl get -o json` or `-o yaml`."),
+        click.option(
+            "--kube-json",
+            metavar="FILE",
+            multiple=True,
+            help="Read pods from saved `kubectl get -o json` or `-o yaml`.",
+        ),
         click.option("--no-api", is_flag=True, help="Judge without the Kubernetes API."),
         click.option("--root", metavar="DIR", help="The host's files are under DIR, here or over SSH."),
         click.option("-F", "config", type=_FILE, metavar="FILE", help="The ssh configuration file."),
@@ -56,15 +65,20 @@ def scanning(function: F) -> F:
         click.option("-p", "port", type=click.IntRange(1, 65535), metavar="PORT", help="The SSH port."),
         click.option("-J", "jump", metavar="HOSTS", help="Jump hosts, as in ssh."),
         click.option(
-            "--via", metavar="CONTROLLER", multiple=True, help="Jump through it, and run kubectl and `system` there."
+            "--via",
+            metavar="CONTROLLER",
+            multiple=True,
+            help="Reach hosts through this controller, and run kubectl and `system` there.",
         ),
         click.option("--accept-new-host-keys", is_flag=True, help="Trust and remember unknown host keys."),
-        click.option("--jobs", type=click.IntRange(1), metavar="N", help="Hosts at once.  [default: 32]"),
+        click.option(
+            "--jobs", type=click.IntRange(1), metavar="N", help="How many hosts to read at once.  [default: 32]"
+        ),
         click.option(
             "--timeout",
             type=click.FloatRange(0, 86400, min_open=True),
             metavar="SECONDS",
-            help="For each host.  [default: 120]",
+            help="The time limit for each host.  [default: 120]",
         ),
     )
     return decorate(function)
@@ -73,7 +87,12 @@ def scanning(function: F) -> F:
 def output(formats: tuple[str, ...] = tuple(FORMATS)) -> Callable[[F], F]:
     return _together(
         click.option(
-            "-f", "--format", "format_name", type=click.Choice(formats), default="table", help="For standard output."
+            "-f",
+            "--format",
+            "format_name",
+            type=click.Choice(formats),
+            default="table",
+            help="The format of standard output.",
         ),
         click.option(
             "-o",
@@ -93,21 +112,21 @@ def show_all(function: F) -> F:
 
 
 def system(function: F) -> F:
-    """Add the option that names a monitor's site."""
+    """Add the option that names a monitor's system."""
 
     def checked(context: click.Context, parameter: click.Parameter, name: str | None) -> str | None:
         if name is not None and not (name.strip() and name.isprintable()):
-            raise UsageError(f"--system takes the site's name, such as subcloud-17, not {name!r}")
+            raise UsageError(f"--system takes the system's name, such as subcloud-17, not {name!r}")
         return name
 
-    text = "The site's name: the label `system` in /metrics, which keeps hosts of the same name apart."
+    text = "This cluster's name: the label `system` in /metrics, which keeps hosts of the same name apart."
     return click.option("--system", metavar="NAME", callback=checked, help=text)(function)
 
 
 def fail_on(default: str) -> Callable[[F], F]:
     choices = click.Choice(["error", "warning", "never"])
     return click.option(
-        "--fail-on", type=choices, default=default, show_default=True, help="The least severity that fails."
+        "--fail-on", type=choices, default=default, show_default=True, help="The lowest severity that exits 1."
     )
 
 

@@ -15,7 +15,7 @@ from cpuaudit.render import FORMATS
 _FORMATS = tuple(name for name in FORMATS if name != "prometheus")
 
 
-@click.command("plan", short_help="Where pods would run, before anything is changed.")
+@click.command("plan", short_help="Predict where pods would run, before you change anything.")
 @click.option("--apply", "manifests", metavar="PATH", multiple=True, help="Rendered manifests: a file, a folder or -.")
 @click.option("--into", metavar="NAMESPACE", help="The namespace of objects that name none.  [default: default]")
 @click.option("--set", "assignments", metavar="KEY=VALUE", multiple=True, help="A setting to change on every host.")

@@ -15,11 +15,19 @@ from cpuaudit.cli.output import complain
 @click.command("serve", short_help="Monitor this host, and serve the metrics over HTTP.")
 @click.option("--listen", default="127.0.0.1:9478", show_default=True, metavar="ADDRESS:PORT", help="Where to serve.")
 @click.option(
-    "--root", default="/", type=click.Path(exists=True, file_okay=False), metavar="DIR", help="The host's files."
+    "--root",
+    default="/",
+    type=click.Path(exists=True, file_okay=False),
+    metavar="DIR",
+    help="Where the host's files are.",
 )
-@click.option("--policy", metavar="FILE", help="Namespaces, severities and waivers. It is read again when it changes.")
+@click.option("--policy", metavar="FILE", help="A policy file. It is read again when it changes.")
 @click.option(
-    "--interval", type=click.FloatRange(0.1, 3600), default=30, metavar="SECONDS", help="Between reads.  [default: 30]"
+    "--interval",
+    type=click.FloatRange(0.1, 3600),
+    default=30,
+    metavar="SECONDS",
+    help="The time between reads.  [default: 30]",
 )
 @options.system
 def command(listen: str, root: str, policy: str | None, interval: float, system: str | None) -> None:

@@ -16,7 +16,7 @@ from cpuaudit.errors import UsageError
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-@click.command("usage", short_help="Who used which CPUs, from Prometheus.")
+@click.command("usage", short_help="Show who used which CPUs, from Prometheus.")
 @click.option(
     "--prometheus", "url", metavar="URL", required=True, help="The server that scrapes the plugin or `serve`."
 )
@@ -29,7 +29,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
     type=click.Choice(["namespace", "host", "system"]),
     default="namespace",
     show_default=True,
-    help="What a row is for.",
+    help="Give a row to each of these.",
 )
 @click.option("--token-file", type=click.File("rb"), metavar="FILE", help="A bearer token; or set CPUAUDIT_TOKEN.")
 @click.option(
@@ -49,7 +49,7 @@ def command(
     format_name: str,
     paths: tuple[str, ...],
 ) -> None:
-    """Core-hours by namespace and pool, used and exclusively held."""
+    """Show the core-hours that each namespace used, and those that it held exclusively, by pool."""
     from cpuaudit.accounting import usage
     from cpuaudit.accounting.prometheus import Prometheus
     from cpuaudit.text import decode

@@ -12,7 +12,7 @@ from cpuaudit.cli.output import Output
 from cpuaudit.errors import UsageError
 
 
-@click.command("who", short_help="What runs on some CPUs, busiest first.")
+@click.command("who", short_help="Show what runs on some CPUs, the busiest first.")
 @click.option("--cpus", metavar="LIST", help="The CPUs to look at.  [default: the platform CPUs]")
 @click.option("--pod", metavar="NAMESPACE/NAME", help="Look at this pod's CPUs, and their sibling threads.")
 @click.option(
@@ -23,9 +23,10 @@ from cpuaudit.errors import UsageError
 def command(
     cpus: str | None, pod: str | None, sample: float, format_name: str, paths: tuple[str, ...], **given: Any
 ) -> None:
-    """The containers, services, kernel threads and interrupts on some CPUs.
+    """Show the containers, services, kernel threads and interrupts that use some CPUs.
 
-    A running host is watched for a few seconds. Files show totals since the start. It takes the same targets as scan.
+    A running host is watched for a few seconds. A bundle or a capture gives only totals since each process
+    started. It takes the same targets as scan.
     """
     from cpuaudit.accounting import who
     from cpuaudit.cli.progress import TerminalProgress

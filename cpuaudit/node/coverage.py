@@ -106,8 +106,8 @@ def gaps(node: Node) -> Iterator[Gap]:
         yield from _kernel_gaps(node)
     if node.others_set_cpusets:
         yield Gap(
-            "something other than kubelet, such as a DRA driver or an NRI plugin, sets cpusets here; "
-            "overlaps between them were not judged",
+            "something other than kubelet, such as a DRA driver or an NRI plugin, sets cpusets here, "
+            "so overlaps between them were not judged",
             vital=False,
         )
     for container in node.containers:

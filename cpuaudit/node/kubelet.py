@@ -133,8 +133,8 @@ def _about_amounts(start: NextStart) -> list[Gap]:
         return []
     return [
         Gap(
-            f"the reservation at {amounts[0].evidence.place} has no CPU in it; unless another setting reserves some, "
-            "kubelet refuses the static policy"
+            f"the reservation at {amounts[0].evidence.place} has no CPU in it, so unless another setting reserves "
+            "some, kubelet refuses the static policy"
         )
     ]
 

@@ -84,7 +84,7 @@ def changes(parsed: ParsedEvidence, containers: Sequence[Container]) -> Iterator
     if started := [each for each in containers if each.moment is Moment.LATER]:
         yield f"these started while the evidence was being taken: {listing(map(str, started))}"
     if moved := listing(_with_two_masks(parsed, containers)):
-        yield f"these showed two CPU masks while the evidence was being taken, so scan again: {moved}"
+        yield f"these showed two different CPU masks while the evidence was being taken, so scan again: {moved}"
 
 
 def _with_two_masks(parsed: ParsedEvidence, containers: Sequence[Container]) -> Iterator[str]:

@@ -197,7 +197,9 @@ def _parse_processes(parser: GapRecorder, capture: Capture, pod_resources: gathe
         guessed = gather_ppc.straddling(gathered, pod_resources)
         if guessed:
             names = listing(sorted({each.name for each in guessed}))
-            doubt = f"a must-gather does not say which processes are in pods; these are taken for the host's: {names}"
+            doubt = (
+                f"a must-gather does not say which processes are in pods; these are assumed to be the host's: {names}"
+            )
             parser.gaps.append(Gap(doubt, vital=False))
         return [*filter(gather_ppc.is_on_the_host, gathered), *guessed]
     trees = capture.of(Kind.CGROUP_TREE)

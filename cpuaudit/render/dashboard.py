@@ -12,9 +12,9 @@ _ON_PLATFORM = "platform|application-on-platform|unknown-on-platform"
 _NEEDS_CPU_TIME = "The textfile route has no CPU time, so its hosts are not in this panel."
 _COLUMNS = 24
 _DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
-_SITE_SELECTOR = {
+_SYSTEM_SELECTOR = {
     "name": "system",
-    "label": "Site",
+    "label": "System",
     "type": "query",
     "datasource": _DATASOURCE,
     "query": 'label_values({__name__=~"cpuaudit_health|collectd_cpuaudit_gauge"}, system)',
@@ -22,7 +22,7 @@ _SITE_SELECTOR = {
     "sort": 1,
     "multi": True,
     "includeAll": True,
-    "allValue": ".*",  # which also matches the hosts that name no site
+    "allValue": ".*",  # which also matches the hosts that name no system
     "current": {"text": "All", "value": "$__all"},
 }
 
@@ -168,14 +168,14 @@ def dashboard() -> str:
         "schemaVersion": 36,
         "refresh": "1m",
         "time": {"from": "now-6h", "to": "now"},
-        "templating": {"list": [source, _SITE_SELECTOR]},
+        "templating": {"list": [source, _SYSTEM_SELECTOR]},
         "panels": panels,
     }
     return json.dumps(document, indent=1) + "\n"
 
 
-def _for_chosen_sites(query: str) -> str:
-    """Add the site selector to every metric in a query."""
+def _for_chosen_systems(query: str) -> str:
+    """Add the system selector to every metric in a query."""
 
     def selected(match: re.Match[str]) -> str:
         matchers = filter(None, (match["matchers"], 'system=~"$system"'))
@@ -188,7 +188,7 @@ def _as_json(panel: _Panel) -> dict[str, Any]:
     is_over_time = panel.kind == "timeseries"
     target = {
         "refId": "A",
-        "expr": _for_chosen_sites(panel.query),
+        "expr": _for_chosen_systems(panel.query),
         "legendFormat": panel.legend,
         "instant": not is_over_time,
         "range": is_over_time,

@@ -94,9 +94,7 @@ class DebugPods:
                 "name a privileged one with --debug-namespace"
             )
         if "cannot create resource" in error.detail:
-            return (
-                f"RBAC does not let you create pods in {self.namespace}; docs/kubernetes.md has the Role that it needs"
-            )
+            return f"RBAC does not let you create pods in {self.namespace}; grant the Role in docs/kubernetes.md"
         if error.status == 404:
             return f"the namespace {self.namespace} does not exist; name another with --debug-namespace"
         return f"the API refused the debug pod: {error.detail}" if error.detail else str(error)

@@ -113,9 +113,9 @@ def _detail(error: Any) -> str:
 
 def _explain(error: Any, purpose: str) -> str:
     advice = {
-        401: "the kubeconfig's credentials are wrong or have expired",
-        403: "docs/kubernetes.md has the RBAC that it needs",
-        429: "it is overloaded, so try again later",
+        401: "check whether the kubeconfig's credentials have expired",
+        403: "grant the RBAC in docs/kubernetes.md",
+        429: "try again when it is no longer overloaded",
     }
     return (
         f"the API answered {error.status} {error.reason} when asked to {purpose}; "

@@ -59,8 +59,7 @@ class PodShell:
         except WebSocketBadStatusException as error:
             if error.status_code == 403:
                 raise AuditError(
-                    f"RBAC does not let you exec into pods in {self.namespace}; "
-                    "docs/kubernetes.md has the Role that it needs"
+                    f"RBAC does not let you exec into pods in {self.namespace}; grant the Role in docs/kubernetes.md"
                 ) from None
             said = (error.resp_body or b"").decode(errors="replace").strip()[:300]
             raise AuditError(f"cannot exec into the debug pod: the API answered {error.status_code} {said}") from None

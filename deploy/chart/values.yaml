@@ -11,7 +11,7 @@ image:
 policy: {}
 #  platform_namespaces: [vendor-agent]
 
-# The site's name, as the label `system` of every metric. Set it if one Prometheus holds several clusters.
+# This cluster's name, as the label `system` of every metric. Set it if one Prometheus holds several clusters.
 system: ""
 
 # Seconds between reads.

@@ -214,7 +214,7 @@ def test_a_process_that_is_only_taken_for_the_hosts_is_named_as_such(tmp_path):
     files = with_ppc(("dpdk", "lcore-worker", [5]), ("/opt/agent", "agent", [0, 1, 5]))
     worker = scan_must_gather(tmp_path, files, "tar.gz").hosts["worker-0.example"]
     assert (
-        "a must-gather does not say which processes are in pods; these are taken for the host's: agent"
+        "a must-gather does not say which processes are in pods; these are assumed to be the host's: agent"
         in worker["gaps"]
     )
 

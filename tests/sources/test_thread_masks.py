@@ -31,6 +31,6 @@ def test_a_mask_that_changed_between_the_two_reads_is_noted_and_is_no_fault(tmp_
     for host in (scan(root).host, scan(saved).host):
         assert problems(host) == []
         assert host["notes"] == [
-            "these showed two CPU masks while the evidence was being taken, so scan again: "
+            "these showed two different CPU masks while the evidence was being taken, so scan again: "
             "telco/du-0/du (4-7 is judged, not 1)"
         ]

@@ -20,7 +20,7 @@ from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import FilePlace, HostEvidence
 
 _NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence; check it"
-_NO_KUBELET = "not judged, as no state file, table or log of kubelet's is beside them"
+_NO_KUBELET = "not judged, because no state file, kube-cpusets table or kubelet log is beside them"
 
 
 class Location(NamedTuple):

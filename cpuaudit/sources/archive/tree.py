@@ -21,7 +21,7 @@ from cpuaudit.text import decode
 # Left by `collect`, by file managers and by file systems.
 _NEVER_EVIDENCE = ("report_analysis", "report_tool", "__MACOSX", "lost+found", ".git")
 _IN_EVERY_BUNDLE = ("collect.log", "collect_cmd_timing.log")  # so not worth a note
-NO_EVIDENCE = "passed over, as no evidence"
+NO_EVIDENCE = "skipped, because they hold no evidence"
 # A must-gather has gigabytes of the pods' own logs, and objects of every kind.
 _UNWANTED = re.compile(
     r"(?:must-gather|sha256).*/(?:namespaces/[^/]+/(?!core/pods\.yaml|pods/[^/]+/[^/]+\.yaml)[^/]+/"

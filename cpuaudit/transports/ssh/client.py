@@ -213,7 +213,7 @@ class SshClient:
             key = transport.get_remote_server_key()
         except IncompatiblePeer as error:
             raise AuditError(
-                f"{error}; its sshd is too old, so scan a bundle or run `cpuaudit scan --local` there"
+                f"{error}, so its sshd is too old; scan a bundle, or run `cpuaudit scan --local` there"
             ) from None
         except LOST:
             cause = f"timed out after {deadline.seconds:g} s" if deadline.expired else _last_words(stream)

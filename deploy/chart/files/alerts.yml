@@ -1,6 +1,6 @@
 # Prometheus alert rules. Each covers every route: collectd's write_prometheus (collectd_cpuaudit_*), and
 # the plugin's --listen, `cpuaudit serve`, or `cpuaudit scan` in node_exporter's textfile folder (cpuaudit_*).
-# An alert is for one host of one site, which its labels `host` and `system` name.
+# An alert is for one host of one system, which its labels `host` and `system` name.
 groups:
   - name: cpuaudit
     rules:
