@@ -1,4 +1,4 @@
-"""Small helpers for text that people read."""
+"""Small helpers for text that people read, and for the lists in it."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import difflib
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
 
+T = TypeVar("T")
 # C0 and C1 controls, line separators, bidirectional overrides, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
@@ -51,13 +53,44 @@ def verb(number: int, singular: str, plural: str) -> str:
 
 
 def listing(names: Iterable[str], most: int = 5, separator: str = ", ") -> str:
-    distinct = list(dict.fromkeys(names))
-    rest = f" and {len(distinct) - most} more" if len(distinct) > most else ""
-    return separator.join(distinct[:most]) + rest
+    unique = distinct(names)
+    rest = f" and {len(unique) - most} more" if len(unique) > most else ""
+    return separator.join(unique[:most]) + rest
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Join words as a sentence does: `a, b and c`."""
+    *first, last = list(parts) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def distinct(items: Iterable[T]) -> list[T]:
+    return list(dict.fromkeys(items))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    """Group the items that have the same key, in the order in which they first appear."""
+    groups: dict[Hashable, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
+def natural(name: str) -> str:
+    """Return a sort key that puts subcloud2 before subcloud10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=natural)
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that a name is unknown, suggest one that is near it, and list the choices."""
     names = list(known)
+    if not names:
+        return f"unknown {kind} {name!r}; there is none to choose from"
+    choices = f"choices are {listing(names, 30)}"
     if nearest := difflib.get_close_matches(name, names, n=1, cutoff=0.75):
-        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}?"
-    return f"unknown {kind} {name!r}; the choices are {listing(names, 30)}"
+        return f"unknown {kind} {name!r}; did you mean {nearest[0]!r}? The {choices}"
+    return f"unknown {kind} {name!r}; the {choices}"

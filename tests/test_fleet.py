@@ -36,9 +36,9 @@ def test_one_fault_on_many_nodes_is_told_once(sshd, tmp_path):
     (tmp_path / "hosts").write_bytes("\r\n".join(["# the lab", *names, "", "worker-0  # again"]).encode("utf-8-sig"))
     result = cpuaudit("scan", "--hosts-file", tmp_path / "hosts", *sshd.options)
     assert result.status == 1 and result.words.startswith(
-        "FAIL: 12 pods of monitor are pinned to platform CPUs 0-1 on 12 hosts"
+        "FAIL: monitor/mon-filebeat is pinned to platform CPUs 0-1 on 12 hosts"
     )
-    assert result.stdout.count("mon-filebeat") == 1 and "on worker-0, worker-1, worker-2 and 9 more" in result.words
+    assert result.stdout.count("Remedy") == 1 and "on 12 hosts: worker-0, worker-1, worker-2 and 9 more" in result.words
 
 
 def test_a_terminal_gets_a_progress_bar(sshd):

@@ -96,7 +96,7 @@ def test_of_two_bundles_the_newer_counts(scan, old, new, verdict):
     report = scan({**bundle_file(old), **bundle_file(new, stamp=LATER)})
     assert (report.verdict, [host.taken_at[:10] for host in report.hosts]) == (verdict, ["2026-04-22"])
     assert "newest reading of controller-0 counts" in report.notes[0]
-    assert ("Seen on 2026-04-22" in render(report, "table")) == (verdict == "fail")
+    assert "Read on 2026-04-22" in render(report, "table")
 
 
 def test_a_newer_namesake_replaces_nothing(scan):

@@ -1,5 +1,7 @@
 """Many systems in one run: --subclouds, --inventory, their passwords, and those that do not answer."""
 
+import re
+
 import pytest
 import yaml
 
@@ -207,7 +209,7 @@ def test_some_systems_may_be_unreachable(cloud, sshd, inventory, tmp_path):
     everything = (*inventory("north", "south", "east", "west"), *sshd.options)
     for allowed, status in {"1": 3, "49%": 3, "2": 0, "50%": 0}.items():
         result = cpuaudit("scan", *everything, "--allow-unreachable", allowed, "-o", tmp_path / "saved.json")
-        assert result.status == status and "2 of 4" in result.words
+        assert result.status == status and re.search("2 (of 4 )?hosts could not be read", result.words)
     assert cpuaudit("report", tmp_path / "saved.json").status == 0
     report = api.scan(inventory=everything[1], ssh_config=sshd.config, root=".", allow_unreachable=2)
     assert (report.verdict, [host.unreachable for host in report.hosts]) == ("pass", [False, False, True, True])

@@ -22,7 +22,7 @@ def command(path: str, **given: Any) -> None:
     """
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.model.method import Method
-    from cpuaudit.render.view.headline import cause_of
+    from cpuaudit.render.view.gaps import first_gap_of
     from cpuaudit.scanning.scanner import Scanner
     from cpuaudit.sources.archive import saved
     from cpuaudit.sources.capture import Capture, Missing
@@ -45,7 +45,7 @@ def command(path: str, **given: Any) -> None:
         captures = [
             replace(
                 outcome.capture
-                or Capture(outcome.host.source, Method.SSH, missing=[Missing(None, cause_of(outcome.host))]),
+                or Capture(outcome.host.source, Method.SSH, missing=[Missing(None, first_gap_of(outcome.host))]),
                 system=outcome.host.system,
             )
             for outcome in outcomes
@@ -56,5 +56,5 @@ def command(path: str, **given: Any) -> None:
         each.host for each in outcomes if each.host.status == "failed" or (each.capture and each.capture.missing)
     ]
     for host in lacking:
-        complain(cause_of(host))
+        complain(first_gap_of(host))
     sys.exit(INCOMPLETE if not outcomes or any(host.evidence_lost for host in lacking) else 0)

@@ -149,7 +149,7 @@ class Output:
 
     def _show_report(self, report: Report, show_all: bool) -> None:
         from cpuaudit.render import table
-        from cpuaudit.render.view import headline
+        from cpuaudit.render.view import gaps, headline
 
         failed = [host for host in report.hosts if host.status == "failed"]
         if self._format != "table":
@@ -160,9 +160,9 @@ class Output:
             if os.path.sameopenfile(1, 2):  # the table has the causes, and the verdict stays the last line
                 return
         # Whoever reads only standard error still learns why nothing was proved.
-        causes = [*map(headline.cause_of, failed), *report.problems]
+        causes = [*(line for gap in gaps.of_unread(failed) for line in gap.lines), *report.problems]
         if not causes and report.verdict == "incomplete":
-            causes = [headline.why_incomplete(report)]
+            causes = [f"{headline.cause_of_incomplete(report)}. {headline.next_step(report)}"]
         for cause in causes:
             complain(cause)
 

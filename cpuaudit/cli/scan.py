@@ -19,13 +19,13 @@ from cpuaudit.cli.output import Output
 def command(
     namespaces: tuple[str, ...], show_all: bool, format_name: str, paths: tuple[str, ...], **given: Any
 ) -> None:
-    """Audit where containers run.
+    """Check that each container runs on the CPUs that it should, and print each fault with its remedy.
 
     A TARGET is [user@]host[:port], a folder or archive of a host's files, a collect bundle, a text file such
     as a pasted bug report, or - for standard input. Passwords are asked for, or taken from CPUAUDIT_PASSWORD.
     """
     from cpuaudit.cli.progress import TerminalProgress
-    from cpuaudit.scanning.namespaces import narrowed
+    from cpuaudit.scanning.parts import in_namespaces
     from cpuaudit.scanning.scanner import Scanner
 
     request = options.request(**given)
@@ -33,5 +33,5 @@ def command(
     with Scanner(request, TerminalProgress()) as scanner:
         report = scanner.scan()
     if namespaces:
-        report = narrowed(report, namespaces)
+        report = in_namespaces(report, namespaces)
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())

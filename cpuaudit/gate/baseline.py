@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from cpuaudit.errors import UsageError
-from cpuaudit.gate import differences, pairing
+from cpuaudit.gate import differences, pairing, spread
 from cpuaudit.gate.finding_index import FindingIndex
 from cpuaudit.gate.pairing import Pair, pair_hosts
 from cpuaudit.gate.workloads import Owned, WorkloadIndex
+from cpuaudit.model.comparison import Comparison
 from cpuaudit.model.faults import stable_id
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import (
     Change,
-    Comparison,
     ContainerResult,
     FailOn,
     Finding,
@@ -48,8 +48,11 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
     """
     if after.plan or (before and before.plan):
         raise UsageError("a plan shows hosts as they would be, so it cannot be compared; save a `cpuaudit scan`")
-    if before and set(before.namespaces or ()) != set(after.namespaces or ()):
-        raise UsageError("the baseline and the result cover different namespaces; save both with the same -n, or none")
+    if before and not before.covers_the_same_as(after):
+        raise UsageError(
+            "the baseline and the result cover different namespaces or faults; "
+            "save both with the same -n and --fault, or with neither"
+        )
     after = decide(replace(after, hosts=list(map(_as_scanned, after.hosts))), policy)
     pairs = pair_hosts(replace(before, hosts=list(map(_as_scanned, before.hosts))), after) if before else []
     baseline, hosts = _Baseline(before, pairs), {}
@@ -57,9 +60,10 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
         findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
         hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
 
-    present, unproved = _Present(after), []
+    present, unproved, baseline_of = _Present(after), [], {}
     for old, now in pairs:
         shown = hosts[id(now)] if now else hosts.setdefault(id(old), _absent(old, after))
+        baseline_of[id(shown)] = old
         for finding in present.lacking(old, now):
             change = present.change_of(finding, old, shown)
             shown.findings.append(replace(finding, change=change, fails=False))
@@ -68,7 +72,7 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
 
     compared = replace(
         after,
-        hosts=_without_silent_systems(list(hosts.values()), pairs),
+        hosts=spread.with_faults_before(_without_silent_systems(list(hosts.values()), pairs), baseline_of),
         problems=[*after.problems, *_about_removed(unproved)],
         notes=[*after.notes, *pairing.doubts(pairs), *_about_release(before, after)],
         fail_on=fail_on,

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cpuaudit.gate.pairing import Pair
-from cpuaudit.model.report import Difference, Host
+from cpuaudit.model.comparison import Difference
+from cpuaudit.model.report import Host
+from cpuaudit.text import in_natural_order
 
 
 def of_hosts(pairs: list[Pair]) -> Iterator[Difference]:
@@ -22,13 +24,13 @@ def of_pools(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference
     """Yield each container whose pools have changed, with the hosts on which it is in a new one."""
     by_system = len({host.system for host in after}) > 1
     old_pools, new_pools = _pools(before, by_system), _pools(after, by_system)
-    for subject in sorted(old_pools.keys() & new_pools.keys()):
+    for subject in in_natural_order(old_pools.keys() & new_pools.keys()):
         was_in, is_in = old_pools[subject], new_pools[subject]
         if was_in.keys() != is_in.keys():
             hosts = (label for pool, labels in is_in.items() if pool not in was_in for label in labels)
             yield (
                 Difference(subject, "pool", ", ".join(sorted(was_in)), ", ".join(sorted(is_in))),
-                list(dict.fromkeys(hosts)),
+                in_natural_order(set(hosts)),
             )
 
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from cpuaudit.errors import UsageError
 from cpuaudit.model import identity
+from cpuaudit.model.comparison import Comparison
 from cpuaudit.model.faults import Rescan
 from cpuaudit.model.identity import Sameness
 from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.policy import Policy
-from cpuaudit.model.report import Comparison, Host, Report
+from cpuaudit.model.report import Host, Report
 from cpuaudit.rules import policy_entries, waivers
 from cpuaudit.rules.verdict import decide
 from cpuaudit.scanning.readings import Sourced, reconcile
 from cpuaudit.text import listing
 
+T = TypeVar("T")
 _STRICTEST_FIRST = ["warning", "error", "never"]
 
 
@@ -48,12 +51,24 @@ def _joined(results: dict[str, Report]) -> Report:
         unused_policy_entries=unused_entries,
         placement_policy=_in_any(each.placement_policy for each in reports),
         comparison=_joined_comparisons([each.comparison for each in reports if each.comparison]),
-        rules=[rule for rule in reports[0].rules or () if all(rule in (each.rules or ()) for each in reports)],
+        rules=_rules_of_all(reports),
         narrower_rules=_in_any(each.narrower_rules for each in reports),
         lists_members=all(each.lists_members for each in reports),
+        systems=_chosen_systems(reports),
+        outliers=_in_any(each.outliers for each in reports),
+        dated_waivers=_in_any(each.dated_waivers for each in reports),
         rescans=_rescans(results, readings, hosts),
         api_nodes={name: nodes for each in reports for name, nodes in (each.api_nodes or {}).items() if name} or None,
     )
+
+
+def _rules_of_all(reports: list[Report]) -> list[str]:
+    return [rule for rule in reports[0].rules or () if all(rule in (each.rules or ()) for each in reports)]
+
+
+def _chosen_systems(reports: list[Report]) -> list[str] | None:
+    """Return the systems that some parts were cut down to. With a whole result among them, the merge is no part."""
+    return list(_in_any(each.systems or () for each in reports)) if all(each.systems for each in reports) else None
 
 
 def _rescans(results: dict[str, Report], readings: list[Sourced], hosts: dict[int, Host]) -> dict[str, Rescan]:
@@ -69,8 +84,10 @@ def _rescans(results: dict[str, Report], readings: list[Sourced], hosts: dict[in
 def _refuse_if_unlike(reports: list[Report]) -> None:
     if any(each.plan for each in reports):
         raise UsageError("a plan cannot be merged with another result; give all the targets to one `cpuaudit plan`")
-    if len({frozenset(each.namespaces or ()) for each in reports}) > 1:
-        raise UsageError("these results cover different namespaces; merge only those that were saved with the same -n")
+    if not all(each.covers_the_same_as(reports[0]) for each in reports):
+        raise UsageError(
+            "these results cover different namespaces or faults; merge only those with the same -n and --fault"
+        )
     if len({each.comparison is None for each in reports}) > 1:
         raise UsageError("some of these results are from `check` and some from `scan`; merge only one kind")
 
@@ -158,8 +175,8 @@ def _other_notes(report: Report) -> list[str]:
     return [note for note in report.notes if note not in (*report.unused_waivers, *report.unused_policy_entries)]
 
 
-def _in_any(lists: Iterable[Iterable[str]]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(text for each in lists for text in each))
+def _in_any(lists: Iterable[Iterable[T]]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(item for each in lists for item in each))
 
 
 def _joined_comparisons(comparisons: list[Comparison]) -> Comparison | None:

@@ -107,7 +107,8 @@ class Gate:
             for line in (output.stdout + output.stderr).decode(errors="replace").splitlines():
                 self._say(f"  {line}")
             if output.status:
-                raise AuditError(f"the --run command failed with status {output.status}: {output.complaint}")
+                cause = f"the --run command failed with status {output.status}: {output.complaint}"
+                raise AuditError(f"{cause}; mend that, and check again")
         self._end = time.monotonic() + rollout.wait
         is_moving = bool(rollout.command) or self._scanner.is_live
         try:
@@ -121,7 +122,8 @@ class Gate:
 
     def _pause(self, waiting_for: str) -> None:
         if time.monotonic() >= self._end:
-            raise AuditError(f"--wait expired after {self._rollout.wait:g} s, waiting for {waiting_for}")
+            cause = f"--wait expired after {self._rollout.wait:g} s, waiting for {waiting_for}"
+            raise AuditError(f"{cause}; find out why, or raise --wait")
         self._say(f"waiting for {waiting_for}")
         self._sleep(POLL_SECONDS)
 

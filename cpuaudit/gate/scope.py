@@ -64,12 +64,12 @@ class Scope:
         """Yield the reasons for which a report proves nothing about this scope."""
         judged = {container.namespace for _, container in self._judged(report)}
         if not judged:
-            yield f"no container{self._whose} was judged on the scanned hosts, so nothing is proved"
+            yield f"no container{self._whose} was judged on the scanned hosts; check the name and the targets"
         elif empty := [name for name in self._named if name not in judged]:
-            yield f"no container of {listing(empty)} was judged on the scanned hosts; check the name"
+            yield f"no container in namespace {listing(empty)} was judged on the scanned hosts; check the name"
         pending = (pod for host in report.hosts for pod in host.pending_pods)
         if waiting := listing(pod.name for pod in pending if self.covers(pod.namespace, pod.workload)):
-            yield f"these pods are Pending, so nothing shows where they will run: {waiting}"
+            yield f"nothing shows where these Pending pods will run: {waiting}; check again once they run"
         if elsewhere := listing(self._unscanned_nodes(report, pods)):
             yield f"{self.title} also runs on {elsewhere}, which was not scanned; add it, or use --cluster"
 
@@ -98,5 +98,5 @@ class Scope:
             host.is_on_platform(each) or (id(host), each.namespace, each.pod, each.container) in flagged
             for host, each in judged
         )
-        placement = f"{there} on platform CPUs, and no finding fails" if there else "none on platform CPUs"
+        placement = f"{there} on platform CPUs, and nothing fails" if there else "none on platform CPUs"
         return f"{count(len(judged), 'container')}{self._whose} on {count(hosts, 'host')}, {placement}"

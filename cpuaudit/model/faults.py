@@ -1,7 +1,7 @@
 """A fault is one cause, with the findings that it explains and the steps that mend it."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Optional
 
 from cpuaudit.model.facts import Severity
@@ -46,6 +46,8 @@ class Fault:
     findings: tuple[str, ...]  # their IDs
     hosts: tuple[str, ...]  # their labels
     steps: tuple[FaultStep, ...]  # all of one host's come before the next host's; the last proves the fix
+    # Only from `check` with a baseline: the hosts that had it then.
+    hosts_before: Optional[tuple[str, ...]] = field(default=None, metadata={"omit_none": True})
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from typing import Literal, Optional
 from cpuaudit import __version__
 from cpuaudit.errors import ParseError
 from cpuaudit.model import identity
+from cpuaudit.model.comparison import Comparison
 from cpuaudit.model.containers import Pool, Role, State
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, EvidenceType, Severity
 from cpuaudit.model.faults import Fault, Remedy, Rescan
+from cpuaudit.model.outliers import Outlier
 from cpuaudit.model.plan import Plan, PlannedPod, Restart
 from cpuaudit.model.slots import slotted
 
@@ -149,6 +151,12 @@ class Finding:
         return bool(self.container or self.container_id)
 
     @property
+    def namespaces(self) -> tuple[str, ...]:
+        """The namespaces of the containers that it is about, or that it disturbs."""
+        names = (self.namespace, *(each.namespace for each in (*self.members, *self.victims)))
+        return tuple(dict.fromkeys(filter(None, names)))
+
+    @property
     def standing(self) -> str:
         """The finding's severity, or a word for why it does not count: it is waived, or only the baseline has it."""
         if self.change and not self.present:
@@ -228,6 +236,8 @@ class Host:
     pending_pods: tuple[Member, ...] = ()  # on this node, or on none yet
     via: Optional[str] = None  # the controller through which it was reached
     remedies: tuple[Remedy, ...] = ()  # one for each fault that its findings name
+    # Only from `check`, if the baseline read this host: the IDs of the faults that it had then.
+    faults_before: Optional[tuple[str, ...]] = field(default=None, metadata=_OMITTED_IF_NONE)
     # Only in a plan, whose other fields describe the host as it would be.
     planned: Optional[list[PlannedPod]] = field(default=None, metadata=_OMITTED_IF_NONE)
     cpus_before: Optional[Cpus] = field(default=None, metadata=_OMITTED_IF_NONE)
@@ -309,29 +319,6 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Difference:
-    """Something that changed since the baseline, whether or not it is a fault."""
-
-    subject: str
-    what: str
-    before: str
-    after: str
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """What `check` adds to a report."""
-
-    baseline: Optional[str]
-    differences: list[Difference]
-    proved: Optional[str]
-    baseline_taken_at: Optional[str] = None
-    baseline_file_time: Optional[str] = None  # when its file was last written, for evidence that has no time of its own
-    scope: Optional[str] = None  # the application or namespaces on which any finding fails
-    moved_on: Optional[dict[str, list[str]]] = None  # for a difference's subject, the hosts where its pool is new
-
-
-@dataclass(frozen=True)
 class Report:
     """The result of a run. After any change to it, `rules.verdict.decide` gives its verdict."""
 
@@ -355,6 +342,26 @@ class Report:
     faults: tuple[Fault, ...] = ()  # the worst first
     rescans: Optional[dict[str, Rescan]] = None  # for each host that was read, by its label
     plan: Optional[Plan] = field(default=None, metadata=_OMITTED_IF_NONE)
+    systems: Optional[list[str]] = None  # if the report is about these alone
+    chosen_faults: Optional[list[str]] = None  # the same, by their IDs
+    outliers: tuple[Outlier, ...] = ()
+    dated_waivers: tuple[WaiverResult, ...] = ()  # all of the policy's that have an end, whether or not they are used
+    expiring_waivers: tuple[WaiverResult, ...] = ()  # those that end within two weeks, the soonest first
+
+    @property
+    def is_part(self) -> bool:
+        """Whether this was cut down from a whole result."""
+        return bool(self.systems or not self.has_whole_hosts)
+
+    @property
+    def has_whole_hosts(self) -> bool:
+        """Whether its hosts still have all their containers and findings."""
+        return not (self.namespaces or self.chosen_faults)
+
+    def covers_the_same_as(self, other: "Report") -> bool:
+        """Return whether two results were cut down to the same namespaces and faults, or neither was."""
+        pairs = (self.namespaces, other.namespaces), (self.chosen_faults, other.chosen_faults)
+        return all(set(own or ()) == set(others or ()) for own, others in pairs)
 
     def decided(self) -> "Report":
         """Return this report with the verdict that follows from its hosts, and from which of their findings fail."""

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _HELP = {
     **metrics.HELP,
     "scan_timestamp_seconds": "When the host was read",
+    "fault_findings": "The errors and warnings that one fault explains on a host",
+    "waiver_expiring": "1 for a waiver that expires within two weeks",
     "read_duration_seconds": "How long the last read took",
     "cpu_seconds_total": "CPU time that was used, or exclusively held, by namespace and place",
     "platform_cpus_percent": "The share of the platform CPUs that pods of each role took",

@@ -171,9 +171,9 @@ def _problems(proposal: Proposal, hosts: list[Host]) -> Iterator[str]:
         return
     paths = listing(map(name_of_path, proposal.paths))
     if all(each.replicas == 0 for each in proposal.manifests.workloads):
-        yield f"nothing in {paths} makes a pod, so there is nothing to plan"
+        yield f"nothing in {paths} makes a pod, so there is nothing to plan; check --apply"
     elif any(host.cpus_before for host in hosts):
-        yield f"no pod of {paths} would run on a node that was scanned"
+        yield f"no pod of {paths} would run on a node that was scanned; add its nodes as targets"
 
 
 def _notes(manifests: Manifests) -> Iterator[str]:

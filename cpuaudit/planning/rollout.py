@@ -190,9 +190,11 @@ class _Rollout:
         for answer, names in names_by_answer.items():
             yield Gap(f"the scheduler may instead choose {listing(names, 3)}, where {answer}", vital=False)
         if self.other_nodes and self.manifest.workload.kind != "DaemonSet":
-            yield Gap(f"the scheduler may instead choose {listing(self.other_nodes, 3)}, not scanned", vital=False)
+            yield Gap(
+                f"the scheduler may instead choose {listing(self.other_nodes, 3)}, which was not scanned", vital=False
+            )
         if best.host.api_node is None and self.manifest.nodes.goes_by_labels:
-            yield Gap("the node's labels are unknown, so its selector and affinity were taken to be met", vital=False)
+            yield Gap("the node's labels are unknown, so its selector and affinity are assumed to be met", vital=False)
 
 
 def _stop_all_but(running: list[_OldPod], how_many: int) -> None:

@@ -28,7 +28,7 @@ def why_not_treated_as_platform(node: Node, container: Container) -> Cause:
     return not_marked.about(container.namespace)
 
 
-@cause("platform-namespace", "Kubelet treats the pods of {} as platform")
+@cause("platform-namespace", "Kubelet treats the pods in namespace {} as platform")
 def platform_namespace(scene: Scene) -> Iterator[Step]:
     node, namespace = scene.node, scene.subject
     marks = set(map(node.distribution.platform_mark, scene.containers))
@@ -56,7 +56,7 @@ def platform_pod_label(scene: Scene) -> Iterator[Step]:
     yield from _set_label(scene, "application", on_namespace=False)
 
 
-@cause("relabelled", "The platform label was changed after the pods of {} started")
+@cause("relabelled", "The platform label was changed after the pods in namespace {} started")
 def relabelled(scene: Scene) -> Iterator[Step]:
     node = scene.node
     if room.is_enough(node, scene.containers, lambda each: node.distribution.entitlement(each).cpus):
@@ -65,7 +65,7 @@ def relabelled(scene: Scene) -> Iterator[Step]:
         yield room.make_some(node, _MIGHT_BE_REFUSED)
 
 
-@cause("not-marked-as-platform", "Kubelet does not treat the platform pods of {} as platform")
+@cause("not-marked-as-platform", "Kubelet does not treat the platform pods in namespace {} as platform")
 def not_marked(scene: Scene) -> Iterator[Step]:
     node, namespace, first = scene.node, scene.subject, scene.containers[0]
     if node.distribution.platform_mark(first) is PlatformMark.FIXED_LIST:

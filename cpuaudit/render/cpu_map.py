@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from cpuaudit.model.containers import PINNED_POOLS
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.report import Host
 from cpuaudit.render.view.hosts import Verdicts
+from cpuaudit.render.view.wrong_values import marked_cpus
 
+POOL_LETTERS = {"platform": "P", "exclusive": "X", "isolated": "I", "shared": "S", "other": "·"}
 _MOST_CPUS = 1024
 
 
@@ -18,7 +19,6 @@ class Cell(NamedTuple):
     cpu: int
     pool: str
     also_shared: bool  # a platform or isolated CPU that is in the shared pool too
-    fault: str  # error, warning, or empty
 
 
 class Area(NamedTuple):
@@ -28,24 +28,20 @@ class Area(NamedTuple):
     cores: list[list[Cell]]
 
 
-def _marked(host: Host, severity: str) -> CpuSet:
-    """The CPUs of the findings, and those that a faulty container holds and has left."""
+def marks(host: Host) -> dict[int, str]:
+    """Map each CPU that is wrong to the worst severity of its findings."""
     verdicts = Verdicts(host)
-    holders = (each for each in host.containers if each.pool in PINNED_POOLS)
-    faulty = (each for each in holders if verdicts.word(each) == severity)
-    left = (each.assigned for each in faulty if each.assigned and each.cpus and not each.assigned & each.cpus)
-    return CpuSet.union((*left, *(finding.cpus for finding in host.findings if finding.standing == severity)))
+    worst_last = sorted(host.findings, key=lambda finding: finding.severity == "error")
+    return {cpu: each.severity for each in worst_last for cpu in marked_cpus(host, each, verdicts.container_of(each))}
 
 
 def areas(host: Host) -> list[Area]:
     pools = host.pools()
-    faulty = {severity: _marked(host, severity) for severity in ("error", "warning")}
 
     def cell(cpu: int) -> Cell:
         unpinned = "shared" if host.cpu_manager_policy == "none" else "other"
         pool = next((name for name, cpus in pools.items() if cpu in cpus), unpinned)
-        fault = next((severity for severity, cpus in faulty.items() if cpu in cpus), "")
-        return Cell(cpu, pool, pool != "shared" and cpu in pools["shared"], fault)
+        return Cell(cpu, pool, pool != "shared" and cpu in pools["shared"])
 
     if host.numa:
         return [

@@ -6,16 +6,20 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from cpuaudit.model.report import Host, Report
-from cpuaudit.render.view.findings import distinct
-from cpuaudit.render.view.hosts import Verdicts, cpus_of
-from cpuaudit.text import printable
+from cpuaudit.model.report import Finding, Host, Report
+from cpuaudit.render.view.findings import until
+from cpuaudit.render.view.headline import part_in_words
+from cpuaudit.render.view.hosts import Verdicts, by_name, cpus_of
+from cpuaudit.rules import faults
+from cpuaudit.text import distinct, printable
 
 _FIELDS = (
     *("namespace", "workload", "workload_kind", "pod", "container", "id", "pod_uid", "state", "role"),
     *("pool", "qos", "assigned", "cgroup", "affinity"),
 )
 _JUDGEMENT = ("cpus", "why", "verdict", "rules", "cpu_seconds")
+_LATER_COLUMNS = ("host_rules", "host_gaps", "host_faults", "faults", "causes", "waived")
+_RUN_COLUMNS = ("taken_at", "only")
 _PLAN_COLUMNS = (
     *("system", "host", "status", "namespace", "workload", "pod", "container", "pool_before", "cpus_before"),
     *("pool", "cpus", "outcome", "refusal", "why", "uncertain", "rules", "host_gaps"),
@@ -23,16 +27,29 @@ _PLAN_COLUMNS = (
 
 
 def render(report: Report) -> str:
+    hosts, part = by_name(report.hosts), part_in_words(report)
     if report.plan:
-        return as_csv([_PLAN_COLUMNS, *(row for host in report.hosts for row in _planned(host))])
-    rows: list[Iterable[object]] = [("system", "host", "status", *_FIELDS, *_JUDGEMENT, "host_rules", "host_gaps")]
-    for host in report.hosts:
-        own = (each for each in host.findings if each.present and not each.is_about_a_container)
-        about_host = (" ".join(distinct(finding.rule for finding in own)), "; ".join(host.gaps))
+        planned = ((*row, host.taken_at, part) for host in hosts for row in _planned(host))
+        return as_csv([(*_PLAN_COLUMNS, *_RUN_COLUMNS), *planned])
+    rows: list[Iterable[object]] = [("system", "host", "status", *_FIELDS, *_JUDGEMENT, *_LATER_COLUMNS, *_RUN_COLUMNS)]
+    for host in hosts:
+        place, read = (host.system, host.name or host.source, host.status), host.taken_at if host.was_read else None
+        own = [each for each in host.findings if each.present and not each.is_about_a_container]
+        about_host = (" ".join(distinct(finding.rule for finding in own)), "; ".join(host.gaps), _ids_of(own))
         blank = [None] * len((*_FIELDS, *_JUDGEMENT))
-        for cells in list(_containers(host)) or [blank]:
-            rows.append((host.system, host.name or host.source, host.status, *cells, *about_host))
+        for cells, findings in list(_containers(host)) or [(blank, [])]:
+            causes = distinct(faults.remedy_for(host, each).title for each in findings)
+            waivers = distinct(
+                f"{until(each.waiver)}: {each.waiver.reason}" for each in (*findings, *own) if each.waiver
+            )
+            rows.append(
+                (*place, *cells, *about_host, _ids_of(findings), "; ".join(causes), "; ".join(waivers), read, part)
+            )
     return as_csv(rows)
+
+
+def _ids_of(findings: list[Finding]) -> str:
+    return " ".join(distinct(map(faults.id_of, findings)))
 
 
 def _planned(host: Host) -> Iterator[Iterable[object]]:
@@ -51,12 +68,13 @@ def _planned(host: Host) -> Iterator[Iterable[object]]:
         yield *place, *[None] * (len(_PLAN_COLUMNS) - len(place) - 1), gaps
 
 
-def _containers(host: Host) -> Iterator[Iterable[object]]:
+def _containers(host: Host) -> Iterator[tuple[Iterable[object], list[Finding]]]:
+    """Yield each container's cells, and its findings."""
     verdicts = Verdicts(host)
     for each in host.containers:
-        rules = " ".join(finding.rule for finding in verdicts.findings(each))
-        cells = (getattr(each, field) for field in _FIELDS)
-        yield *cells, cpus_of(each), each.why, verdicts.word(each), rules, each.cpu_seconds
+        findings, cells = verdicts.findings(each), (getattr(each, field) for field in _FIELDS)
+        rules = " ".join(finding.rule for finding in findings)
+        yield (*cells, cpus_of(each), each.why, verdicts.word(each), rules, each.cpu_seconds), findings
 
 
 def as_csv(rows: Iterable[Iterable[object]]) -> str:

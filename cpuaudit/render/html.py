@@ -1,11 +1,10 @@
-"""One self-contained page. The opening is markup; the script lays out the rest from data, as it is asked for."""
+"""One self-contained page. The verdict and the faults are markup too; the script lays out the rest from data."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
 import json
-from collections import Counter
 from dataclasses import replace
 from importlib.resources import files
 
@@ -13,13 +12,17 @@ import jinja2
 from markupsafe import Markup
 
 from cpuaudit.model.report import Host, Report
-from cpuaudit.render import bug_text, cpu_map, table, timeline
+from cpuaudit.render import bug_text, cpu_map, table, table_faults
+from cpuaudit.render.layout import TextPage
 from cpuaudit.render.page_data import PageData
-from cpuaudit.render.view import findings, headline, hosts, plan
+from cpuaudit.render.view import faults, gate, headline, hosts, plan, remarks
 from cpuaudit.text import count, printable
 
-_SCRIPTS = ("data.js", "elements.js", "findings.js", "map.js", "hosts.js", "containers.js", "page.js")
-_FEW_HOSTS = 3  # without a script, more than these get only the terminal's summary
+_SCRIPTS = (
+    *("data.js", "words.js", "elements.js", "faults.js", "findings.js", "overview.js"),
+    *("map.js", "hosts.js", "containers.js", "bug.js", "address.js", "page.js"),
+)
+_TEXT_WIDTH = 120
 
 
 def render(report: Report) -> str:
@@ -37,30 +40,35 @@ def render(report: Report) -> str:
         finalize=_finalize,
     )
     script = '"use strict";\n' + "\n".join(map(read, _SCRIPTS))
-    worst_first, sections = hosts.worst_first(report.hosts), findings.sections(report)
-    data = PageData(worst_first, sections, report.faults, is_gate=report.comparison is not None)
+    listed = faults.listed(report)
     page = environment.get_template("page.html.j2").render(
         report=report,
-        sections=sections,
-        waivers=Counter((each.rule, each.waiver) for each in report.findings if each.standing == "waived"),
-        landings=timeline.landings(report.hosts),
-        anchor=data.anchor,
-        findings=findings,
+        listed=listed,
+        in_full=lambda fault: _in_full(fault, report),
+        gate=gate,
+        remarks=remarks,
         headline=headline,
         hosts=hosts,
         plan=plan,
-        areas=cpu_map.areas,
+        cpu_map=cpu_map,
         before=_before_the_plan,
         count=count,
         bug_report=Markup.escape(bug_text.render(report)),
-        as_text=Markup.escape(table.render(report, show_all=len(report.hosts) <= _FEW_HOSTS, width=120)),
+        on_hosts=Markup.escape(table.on_hosts(report, _TEXT_WIDTH)),
         # With no "<" in it, no name can end the element that holds it.
-        data=Markup(json.dumps(data.packed(), separators=(",", ":")).replace("<", "\\u003c")),
+        data=Markup(json.dumps(PageData(report, listed).packed(), separators=(",", ":")).replace("<", "\\u003c")),
         style=Markup(read("report.css")),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page + "\n"
+
+
+def _in_full(fault: faults.ListedFault, report: Report) -> Markup:
+    """Return a fault as the terminal shows it, for a page whose script is blocked."""
+    page = TextPage(_TEXT_WIDTH)
+    table_faults.add_in_full(page, fault, report)
+    return Markup.escape(str(page))
 
 
 def _before_the_plan(host: Host) -> Host:

@@ -28,23 +28,27 @@ def render(report: Report) -> str:
 
 
 def pieces(report: Report) -> Iterator[str]:
-    """The JSON, a host at a time, with a line for each container and finding. A fleet's is too large to hold twice."""
-    for number, (key, value) in enumerate(codec.plain(report).items()):
+    """The JSON: the faults, and then a host at a time, since a fleet's is too large to hold twice."""
+    record = {**dict.fromkeys(("schema", "verdict", "faults")), **codec.plain(report)}
+    for number, (key, value) in enumerate(record.items()):
         yield f'{"," if number else "{"}\n "{key}": '
         if key != "hosts":
-            yield _encode(value)
+            yield _field(key, value, indent=1)
             continue
         yield "["
         for index, host in enumerate(value):
-            fields = ",\n".join(f'   "{name}": {_host_field(name, held)}' for name, held in codec.plain(host).items())
+            fields = ",\n".join(
+                f'   "{name}": {_field(name, held, indent=3)}' for name, held in codec.plain(host).items()
+            )
             yield f"{',' if index else ''}\n  {{\n{fields}\n  }}"
         yield "\n ]"
     yield "\n}\n"
 
 
-def _host_field(name: str, value: Any) -> str:
-    if name in ("containers", "findings", "planned") and value:
-        return "[\n    " + ",\n    ".join(map(_encode, value)) + "\n   ]"
+def _field(name: str, value: Any, indent: int) -> str:
+    if name in ("faults", "containers", "findings", "planned") and value:
+        margin = "\n" + " " * indent
+        return f"[{margin} " + f",{margin} ".join(map(_encode, value)) + f"{margin}]"
     return _encode(value)
 
 

@@ -1,4 +1,4 @@
-"""JUnit XML: a suite for each host, and a case for each rule."""
+"""JUnit XML: a suite for each host, with a case for each rule. A fleet's begins with a case for each fault."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cpuaudit.model.report import Finding, Host, Report
-from cpuaudit.render.view import plan
+from cpuaudit.render.view import faults as fault_view
+from cpuaudit.render.view import headline, plan, remarks
 from cpuaudit.render.view.findings import marks_of
-from cpuaudit.render.view.headline import why_incomplete
-from cpuaudit.render.view.hosts import is_unproved
+from cpuaudit.render.view.hosts import by_name, is_unproved
 from cpuaudit.rules import HOST_RULES, MAIN_RULE, RULES, faults
 from cpuaudit.rules.changes import lost_pinning
 from cpuaudit.text import printable
@@ -19,31 +19,59 @@ _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipp
 
 def render(report: Report) -> str:
     root = Element("testsuites", name="cpuaudit")
-    rules = list(RULES) if report.comparison else [each.name for each in HOST_RULES]
-    if report.plan:
-        rules.append(lost_pinning.name)
-    for host in report.hosts:
+    if len(report.hosts) > 1 and any(each.is_open for each in report.findings):
+        _add_faults(SubElement(root, "testsuite", name="faults"), report)
+    rules = _rules_of(report)
+    for host in by_name(report.hosts):
         suite = SubElement(root, "testsuite", name=printable(host.label))
+        if host.taken_at and host.was_read:
+            SubElement(SubElement(suite, "properties"), "property", name="taken_at", value=printable(host.taken_at))
         excused = host.unreachable and report.verdict == "pass"  # by --allow-unreachable
         for rule in rules:
             _outcome(_case(suite, rule), host, rule, excused=excused)
         if report.plan:
-            remarks = (plan.restart_in_words(host), *plan.doubts(host.planned or []), *host.notes)
-            SubElement(suite, "system-out").text = "\n".join(map(printable, filter(None, remarks)))
-    # A CI server reads only the cases, so an incomplete run must show as one.
-    unexplained = report.verdict == "incomplete" and root.find(".//error") is None
-    unused = [*report.unused_waivers, *report.unused_policy_entries]
-    of_the_run = Element("testsuite", name="cpuaudit")
-    if report.problems or unexplained:
-        _add(_case(of_the_run, "coverage"), "error", report.problems or [why_incomplete(report)])
-    if unused:
-        _add(_case(of_the_run, "policy"), "skipped", unused)
-    if len(of_the_run):
-        root.append(of_the_run)
+            lines = (plan.restart_in_words(host), *plan.doubts(host.planned or []), *host.notes)
+            SubElement(suite, "system-out").text = "\n".join(map(printable, filter(None, lines)))
+    _add_the_run(root, report)
     for element in (root, *root):
         element.attrib.update({key: str(len(element.findall(f".//{tag}"))) for key, tag in _TOTALS.items()})
     indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _rules_of(report: Report) -> list[str]:
+    if report.chosen_faults:  # the other rules' findings were left out, so their cases would pass
+        return [rule for rule in RULES if any(each.rule == rule for each in report.findings)]
+    if report.comparison:
+        return list(RULES)
+    return [each.name for each in (*HOST_RULES, *([lost_pinning] if report.plan else []))]
+
+
+def _add_faults(suite: Element, report: Report) -> None:
+    for each in fault_view.listed(report):
+        if each.fault and each.is_open:
+            case = _case(suite, printable(f"{each.fault.title} ({each.id})"))
+            lines = [each.line, *filter(None, [each.since_the_baseline]), *each.hosts]
+            _add(case, "failure" if each.fails else "skipped", lines)
+
+
+def _add_the_run(root: Element, report: Report) -> None:
+    """Add a case for each thing that is said of the whole run, since a CI server shows only cases."""
+    suite = Element("testsuite", name="cpuaudit")
+    is_unexplained = report.verdict == "incomplete" and root.find(".//error") is None
+    if report.problems or is_unexplained:
+        missing = [headline.cause_of_incomplete(report), headline.next_step(report) or ""]
+        _add(_case(suite, "coverage"), "error", report.problems or missing)
+    remarks_by_case = {
+        "part": list(filter(None, [remarks.about_the_part(report)])),
+        "settings": list(map(remarks.about_outlier, report.outliers)),
+        "policy": [*remarks.about_waivers(report), *report.unused_waivers, *report.unused_policy_entries],
+    }
+    for name, lines in remarks_by_case.items():
+        if lines:
+            _add(_case(suite, name), "skipped", lines)
+    if len(suite):
+        root.append(suite)
 
 
 def _case(suite: Element, name: str) -> Element:
@@ -66,7 +94,7 @@ def _outcome(case: Element, host: Host, rule: str, *, excused: bool) -> None:
 
 def _remedies(host: Host, findings: list[Finding]) -> Iterator[str]:
     for remedy in dict.fromkeys(faults.remedy_for(host, finding) for finding in findings):
-        yield f"Cause: {remedy.title}"
+        yield f"Cause: {remedy.title} (fault {remedy.fault})"
         for step in remedy.steps:
             yield from filter(str.strip, (step.text, f"    {step.command}"))
 
@@ -89,5 +117,5 @@ def _add(case: Element, tag: str, lines: list[str]) -> None:
 
 def _line(finding: Finding) -> str:
     who = "/".join(filter(None, (finding.namespace, finding.pod, finding.container)))
-    marks = filter(None, (finding.standing, *marks_of(finding)))
+    marks = filter(None, (finding.standing, f"fault {faults.id_of(finding)}", *marks_of(finding)))
     return f"{who}{': ' if who else ''}{finding.message} ({', '.join(marks)})"

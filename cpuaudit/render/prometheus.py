@@ -7,25 +7,41 @@ from contextlib import suppress
 from datetime import datetime
 
 from cpuaudit.errors import UsageError
+from cpuaudit.model.facts import rank
 from cpuaudit.model.report import Host, Report
 from cpuaudit.monitor import metrics
 from cpuaudit.monitor.exposition import of_host, text
 from cpuaudit.monitor.metrics import Gauge
+from cpuaudit.rules import faults
+from cpuaudit.text import grouped
 
 
 def render(report: Report) -> str:
     if report.plan:
         raise UsageError("a plan has no metrics, since they would pass for the hosts' own; choose another format")
-    # A zero for some namespaces must not be taken for the host's own.
-    scope = (("only_namespaces", ",".join(report.namespaces)),) if report.namespaces else ()
-    samples = (each for host in report.hosts for each in of_host(host.name or host.label, host.system, _gauges(host)))
+    # A zero for a part must not be taken for the whole.
+    part = {"only_namespaces": report.namespaces, "only_systems": report.systems, "only_faults": report.chosen_faults}
+    scope = [(label, ",".join(names)) for label, names in part.items() if names]
+    samples: list[Gauge] = []
+    for gauges_of in (_faults, _when_read) if report.chosen_faults else (_faults, metrics.gauges, _when_read):
+        for host in report.hosts:
+            if not host.is_gone_or_offline:
+                samples += of_host(host.name or host.label, host.system, gauges_of(host))
+    for waiver in report.expiring_waivers:
+        labels = (("reason", waiver.reason), ("expires", str(waiver.expires)))
+        samples.append(Gauge("waiver_expiring", labels, 1))
     return text(each._replace(labels=(*each.labels, *scope)) for each in samples)
 
 
-def _gauges(host: Host) -> Iterator[Gauge]:
-    if host.is_gone_or_offline:
-        return
-    yield from metrics.gauges(host)
+def _faults(host: Host) -> Iterator[Gauge]:
+    for alike in grouped((each for each in host.findings if each.is_open), faults.id_of):
+        severity = min((each.severity for each in alike), key=rank)
+        title = faults.remedy_for(host, alike[0]).title
+        labels = (("fault", faults.id_of(alike[0])), ("severity", severity), ("title", title))
+        yield Gauge("fault_findings", labels, len(alike))
+
+
+def _when_read(host: Host) -> Iterator[Gauge]:
     if host.was_read:
         with suppress(ValueError):
             yield Gauge("scan_timestamp_seconds", (), int(datetime.fromisoformat(host.taken_at or "").timestamp()))

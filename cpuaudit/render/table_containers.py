@@ -6,19 +6,18 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.report import ContainerResult, Host
 from cpuaudit.render.layout import TextPage, aligned
 from cpuaudit.render.view import hosts
-from cpuaudit.render.view.findings import grouped
-from cpuaudit.text import count, duration, listing
+from cpuaudit.text import count, duration, grouped, listing
 
 _WIDEST_CELL = 24
 _NAMES = ["NAMESPACE", "POD", "CONTAINER"]
 _FACTS = ["ID", "STATE", "QOS", "SHARES", "USED", "CPUS", "VERDICT", "WHY"]
 
 
-def add(page: TextPage, host: Host) -> None:
+def add(page: TextPage, host: Host, *, with_pools: bool) -> None:
     """Add what --all shows of a host."""
     if host.containers:
         _containers(page, host)
-    if host.known_cpus:
+    if host.known_cpus and with_pools:
         _pools(page, host)
 
 

@@ -11,7 +11,7 @@ from cpuaudit.node import Node, reasons
 from cpuaudit.remedies import kubelet_settings, requests
 from cpuaudit.rules import inputs
 from cpuaudit.rules.inputs import Input
-from cpuaudit.rules.rule import SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.text import count
 
@@ -31,6 +31,7 @@ def _why_requests_are_unknown(node: Node) -> str | None:
     "not-pinned",
     severity="error",
     title="Containers that should be pinned have no CPUs of their own",
+    shown=Shown("is not pinned, and should be", "is no longer short of exclusive or isolated CPUs", marks="none"),
     meaning="Under the static policy, a running container qualifies for exclusive or isolated CPUs, by that kubelet's "
     "own rules, and has none. Or a pod of one of the policy file's pinned_workloads has none. Or a container was "
     "resized in place, and its entry no longer fits; that is a warning if the entry is the larger.",
@@ -134,6 +135,7 @@ def _resized(node: Node) -> Iterator[Symptom]:
     "admission-refused",
     severity="warning",
     title="Kubelet refused pods their CPUs",
+    shown=Shown("is refused by kubelet", "is no longer refused by kubelet"),
     meaning="Kubelet's CPU or topology manager refused a pod that the scheduler had sent here, and the failed pod is "
     "still in the API.",
     why="The scheduler counts millicores, and knows nothing of cores or NUMA nodes. It may send the replacement to "

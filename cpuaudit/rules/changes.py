@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from cpuaudit.model.containers import PINNED_POOLS
 from cpuaudit.model.cpuset import NO_CPUS
 from cpuaudit.model.report import ContainerResult, Host
-from cpuaudit.rules.rule import SHOW_STATE, Placement, change_rule
+from cpuaudit.rules.rule import SHOW_STATE, Placement, Shown, change_rule
 
 
 def placement_of(host: Host, pod: list[ContainerResult]) -> Placement:
@@ -25,6 +25,7 @@ def _running(pod: list[ContainerResult]) -> list[ContainerResult]:
     "lost-pinning",
     severity="warning",
     title="Workloads have lost their pinned CPUs",
+    shown=Shown("is no longer pinned", marks="none"),
     meaning="A workload had exclusive or isolated CPUs in the baseline, and a pod of it now has none.",
     why="One sidecar without limits makes a pod Burstable. It then runs in the shared pool, and nothing says so.",
     confirm=f"kubectl get pods -A -o custom-columns=NAME:.metadata.name,QOS:.status.qosClass; {SHOW_STATE}",
@@ -46,6 +47,7 @@ def lost_pinning(
     "new-on-platform",
     severity="info",
     title="Workloads are new on the platform CPUs",
+    shown=Shown("is new on the platform CPUs"),
     meaning="A workload is on the platform CPUs that was not there in the baseline, even if it is allowed there.",
     why="Any chart that installs into kube-system lands on the platform CPUs, which were sized without it.",
     confirm=SHOW_STATE,

@@ -207,7 +207,7 @@ def _finding(judgement: Judgement, rule: Rule, symptom: Symptom, remedy: Remedy)
         title=symptom.title,
         is_outage=symptom.is_outage,
         members=(*map(_member, symptom.members), *map(Member, symptom.intruders)),
-        cpu_seconds=_rounded(node.seconds_used(container)) if rule.pod_headline else None,
+        cpu_seconds=_rounded(node.seconds_used(container)) if rule.shown.on_platform else None,
         victims=tuple(map(_member, symptom.victims)),
         workload_guessed=bool(owner and owner.is_guess),
         eviction_helps=eviction_helps,

@@ -11,7 +11,7 @@ from cpuaudit.node import Node
 from cpuaudit.remedies import cgroups, kubelet_state
 from cpuaudit.rules import inputs
 from cpuaudit.rules.cgroup_causes import cause_above, confirmed, explained
-from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom, sample_evidence_of
 from cpuaudit.text import count, listing, verb
 
@@ -19,7 +19,8 @@ from cpuaudit.text import count, listing, verb
 @rule(
     "cpuset-drift",
     severity="error",
-    title="Cgroups differ from kubelet's state",
+    title="Containers are not on the CPUs that kubelet assigned",
+    shown=Shown("is not on the CPUs that kubelet assigned", "is on the CPUs that kubelet assigned", marks="difference"),
     meaning="Under the static policy, a running container's cgroup differs from its entry, or from the shared pool if"
     " it has none. Kubelet updates unpinned containers up to 10 s after the pool changes, so they share one finding "
     "for the host, which is a warning unless a second reading confirms it. Where the cause is a narrow parent cgroup, "

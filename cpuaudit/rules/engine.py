@@ -108,7 +108,7 @@ def _check(rule: HostRule, node: Node) -> tuple[list[Symptom], list[Gap]]:
         if isinstance(found, Gap):
             gaps.append(found)
         elif cut := _cut_file_behind(node, found):
-            gaps.append(Gap(f"{cut} may be cut short; if it is whole, {found.message}"))
+            gaps.append(Gap(f"{cut} may be cut short, but if it is whole, {found.message}; copy all of it again"))
         else:
             symptoms.append(found)
     return symptoms, gaps

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from cpuaudit.model.facts import Severity, rank
 from cpuaudit.model.faults import Fault, FaultStep, Remedy, Step, stable_id
 from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.report import Finding, Host, Report
 from cpuaudit.rules import RULE_ORDER, RULES
-from cpuaudit.text import shell_word
+from cpuaudit.text import in_natural_order, natural, shell_word
 
 _TO_SHOW_IT: dict[Severity, str] = {"error": "", "warning": "--fail-on warning", "info": "--all"}
 _ITSELF = "--local"
@@ -18,10 +19,23 @@ _ITSELF = "--local"
 def of(report: Report) -> tuple[Fault, ...]:
     """Return the faults behind the findings that are present and not waived, the most urgent first."""
     by_id: dict[str, list[tuple[Host, Finding]]] = {}
-    open_findings = [(host, each) for host, each in report.located_findings() if each.present and not each.waiver]
-    for host, finding in sorted(open_findings, key=lambda located: _urgency(located[1])):
-        by_id.setdefault(id_of(finding), []).append((host, finding))
-    return tuple(_fault(fault_id, located, report) for fault_id, located in by_id.items())
+    for host, finding in most_urgent_first(report):
+        if finding.present and not finding.waiver:
+            by_id.setdefault(id_of(finding), []).append((host, finding))
+    found = (_fault(fault_id, located, report) for fault_id, located in by_id.items())
+    if not (report.comparison and report.comparison.baseline):
+        return tuple(found)
+    had_it: dict[str, list[str]] = {}
+    for host in report.hosts:
+        for fault_id in host.faults_before or ():
+            had_it.setdefault(fault_id, []).append(host.label)
+    return tuple(replace(each, hosts_before=tuple(in_natural_order(had_it.get(each.id, ())))) for each in found)
+
+
+def most_urgent_first(report: Report) -> list[tuple[Host, Finding]]:
+    """Return every finding with its host: the most urgent first, and then by the host's name."""
+    hosts = sorted(report.hosts, key=lambda host: natural(host.label))
+    return sorted(((host, each) for host in hosts for each in host.findings), key=lambda located: _urgency(located[1]))
 
 
 def id_of(finding: Finding) -> str:
@@ -29,8 +43,8 @@ def id_of(finding: Finding) -> str:
     return finding.fault or stable_id(finding.rule, finding.namespace, finding.workload)
 
 
-def _urgency(finding: Finding) -> tuple[int, bool, int]:
-    return rank(finding.severity), not RULES[finding.rule].is_urgent, RULE_ORDER[finding.rule]
+def _urgency(finding: Finding) -> tuple[int, bool, bool, int]:
+    return rank(finding.severity), not finding.is_outage, not RULES[finding.rule].is_urgent, RULE_ORDER[finding.rule]
 
 
 def _fault(fault_id: str, located: list[tuple[Host, Finding]], report: Report) -> Fault:
@@ -70,22 +84,28 @@ def remedy_for(host: Host, finding: Finding) -> Remedy:
     return Remedy(id_of(finding), title, (step,))
 
 
+def target_of(host: Host, report: Report) -> str | None:
+    """Return the argument with which `cpuaudit scan` reads a host again. None if the options find the host."""
+    rescan = (report.rescans or {}).get(host.label)
+    if rescan and host.method in LIVE_METHODS:
+        return rescan.target
+    return shell_word(host.name) if host.name else _ITSELF
+
+
 def _proofs(hosts: list[Host], worst: Finding, report: Report) -> Iterator[FaultStep]:
     """Yield the scans that would show the fault again: one for all the hosts that were reached in the same way."""
     by_way: dict[tuple[str, bool], list[tuple[str, str | None]]] = {}
     for host in hosts:
         rescan = (report.rescans or {}).get(host.label)
         is_live = rescan is not None and host.method in LIVE_METHODS
-        by_name = shell_word(host.name) if host.name else _ITSELF
-        target = rescan.target if rescan and is_live else by_name
-        by_way.setdefault((rescan.options if rescan else "", is_live), []).append((host.label, target))
+        by_way.setdefault((rescan.options if rescan else "", is_live), []).append((host.label, target_of(host, report)))
     for (options, is_live), targets in by_way.items():
         words = ("cpuaudit scan", *dict.fromkeys(target for _, target in targets), options, _TO_SHOW_IT[worst.severity])
         text = "Scan again" if is_live else "Scan the live host, from a machine in the same cluster"
         if not is_live and _ITSELF in words:
             text = "The evidence does not name the host, so run this on the host itself, as root"
         yield FaultStep(
-            f"{text}. This fault should be gone, and the status `audited`.",
+            f"{text}. The fault should be gone, and the host audited in full.",
             " ".join(filter(None, words)),
             "workstation",
             hosts=tuple(label for label, _ in targets),

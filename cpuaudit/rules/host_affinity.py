@@ -14,7 +14,7 @@ from cpuaudit.remedies import affinity
 from cpuaudit.remedies.affinity import BOOT_HELPER
 from cpuaudit.remedies.cause import Cause
 from cpuaudit.rules import inputs
-from cpuaudit.rules.rule import rule
+from cpuaudit.rules.rule import Shown, rule
 from cpuaudit.rules.symptom import Symptom, sample_evidence_of
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing, verb
@@ -28,6 +28,7 @@ _SHOW_SERVICES = "grep -E '^(Name|Cpus_allowed_list)' /proc/[0-9]*/status"
     "inherited-mask",
     severity="warning",
     title="Containers have inherited the runtime's affinity mask",
+    shown=Shown(mended="no container is held back by the runtime's affinity mask"),
     meaning="Containers have the mask of the container runtime, and so cannot use all of their cpuset. From Linux 6.2 "
     "a process keeps its mask when it joins a cgroup.",
     why="Kubelet's state and the cgroups look right, while the containers crowd onto the CPUs of the host's services.",
@@ -83,6 +84,7 @@ _BOOT_IS_KNOWN = inputs.fact(
     "host-off-platform",
     severity="warning",
     title="The host's services may run on application CPUs",
+    shown=Shown(mended="the host's services are off the application CPUs"),
     meaning="On a host that confines its own services (StarlingX, OpenShift's workload partitioning, or systemd's "
     "CPUAffinity=), some may run on application CPUs. Virtual switches, virtual machines and login sessions do not "
     f"count. An all-in-one host is not judged while {BOOT_HELPER} runs, for up to an hour after it boots.",

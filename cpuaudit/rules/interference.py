@@ -14,7 +14,7 @@ from cpuaudit.remedies import affinity, cgroups
 from cpuaudit.rules import inputs
 from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.isolation import active_entries
-from cpuaudit.rules.rule import rule
+from cpuaudit.rules.rule import Shown, rule
 from cpuaudit.rules.symptom import Symptom, sample_evidence_of
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing
@@ -34,6 +34,9 @@ _LEAST_THROTTLED_SHARE = 0.01
     "exclusive-intruder",
     severity="warning",
     title="Host threads or interrupts are on a container's own CPUs",
+    shown=Shown(
+        "is sharing pinned CPUs with host work", "is no longer sharing pinned CPUs with host work", culprit="Intruders"
+    ),
     meaning="A host thread is pinned onto a container's exclusive or isolated CPUs. Or an interrupt is routed there, "
     "and those CPUs are isolated or the pod asked CRI-O for none there. Per-CPU kernel threads do not count, nor do "
     "the interrupts that the kernel places itself: a storage device's queues that divide all the CPUs among them.",
@@ -44,7 +47,6 @@ _LEAST_THROTTLED_SHARE = 0.01
     needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.PROCESSES_OR_INTERRUPTS],
     reads=[inputs.HOST_PROCESSES, inputs.INTERRUPTS],
     helped_by=[inputs.ISOLATED_CPUS, inputs.PODS, inputs.CORES],
-    culprit="Intruders",
 )
 def exclusive_intruder(node: Node) -> Iterator[Symptom]:
     holders = [(container, entry) for container, entry in active_entries(node) if container.state == "running"]
@@ -131,6 +133,7 @@ _THROTTLING = inputs.fact("throttling", _counts_every_holders_periods, "a pinned
     "cpu-throttled",
     severity="warning",
     title="Pinned containers are throttled by a CFS quota",
+    shown=Shown("is throttled by a CFS quota", "is no longer throttled", culprit="CFS quota", marks="none"),
     meaning="A CFS quota, its own or its pod's, has throttled a container that has exclusive or isolated CPUs, in at "
     f"least {_FEWEST_THROTTLED_PERIODS} periods and {_LEAST_THROTTLED_SHARE:.0%} of all since it started.",
     why="The container is stopped until the period ends, while its CPUs stand idle.",
@@ -141,7 +144,6 @@ _THROTTLING = inputs.fact("throttling", _counts_every_holders_periods, "a pinned
     needs=[*inputs.EXCLUSIVE_ENTRIES, _CPU_STATS],
     reads=[_THROTTLING],
     helped_by=[inputs.evidence(Kind.CPU_QUOTA)],
-    culprit="CFS quota",
 )
 def cpu_throttled(node: Node) -> Iterator[Symptom]:
     for container, entry in active_entries(node):
@@ -177,6 +179,7 @@ _EVERY_CONTAINERS_MEMORY_NODES = inputs.fact(
     "remote-memory",
     severity="warning",
     title="Containers are denied the memory of their own NUMA node",
+    shown=Shown("is denied local NUMA memory", "is no longer denied local NUMA memory", culprit="Memory", marks="none"),
     meaning="A pinned container may not use the memory of a NUMA node that it runs on, or any other container the "
     "memory of none of its nodes. A node that has no memory does not count.",
     why="Every access then crosses the link between the sockets, and huge pages on its own node cannot be had.",
@@ -185,7 +188,6 @@ _EVERY_CONTAINERS_MEMORY_NODES = inputs.fact(
     "manager did, use the single-numa-node topology manager policy, and recreate the pod.",
     needs=[inputs.NUMA_NODES, inputs.evidence(Kind.MEMORY_NODES)],
     reads=[_EVERY_CONTAINERS_MEMORY_NODES],
-    culprit="Memory",
 )
 def remote_memory(node: Node) -> Iterator[Symptom]:
     with_memory = node.topology.nodes_with_memory or CpuSet.of(node.topology.numa)
@@ -211,6 +213,7 @@ def remote_memory(node: Node) -> Iterator[Symptom]:
     "host-work-on-exclusive",
     severity="info",
     title="Host work may run on exclusive CPUs",
+    shown=Shown(mended="host work is off the exclusive CPUs"),
     meaning="Host processes or device interrupts may run on exclusive CPUs.",
     why="Kubelet keeps other pods away from those CPUs, but not the host itself.",
     confirm="grep Cpus_allowed_list /proc/[0-9]*/status; grep . /proc/irq/*/effective_affinity_list",

@@ -12,7 +12,7 @@ from cpuaudit.remedies import kubelet_settings, kubelet_state, requests
 from cpuaudit.remedies.cause import Cause
 from cpuaudit.rules import inputs
 from cpuaudit.rules.cgroup_causes import why_misplaced
-from cpuaudit.rules.rule import SHOW_STATE, SHOW_TOPOLOGY, rule
+from cpuaudit.rules.rule import SHOW_STATE, SHOW_TOPOLOGY, Shown, rule
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.text import count, listing
 
@@ -21,6 +21,7 @@ from cpuaudit.text import count, listing
     "isolated-cpu-misuse",
     severity="warning",
     title="Containers and their isolated CPUs do not match",
+    shown=Shown("is misusing isolated CPUs", "is no longer misusing isolated CPUs"),
     meaning="On a node that hands out windriver.com/isolcpus, a container uses isolated CPUs that it did not ask for,"
     " or that its QoS class does not get. Or it was granted some, and runs elsewhere. "
     "Or a stock kubelet gave it several CPUs, some isolated. On any node, the shared pool includes them.",
@@ -119,6 +120,7 @@ def active_entries(node: Node) -> Iterator[tuple[Container, Fact[CpuSet]]]:
     "split-core",
     severity="info",
     title="Physical cores are split between two owners",
+    shown=Shown("is sharing a physical core", "is no longer sharing a physical core"),
     meaning="An exclusive set shares a physical core with another owner. An error under full-pcpus-only.",
     why="Sibling threads share caches and execution units, so the neighbour's load shows as jitter.",
     confirm=SHOW_TOPOLOGY,
@@ -151,6 +153,7 @@ def split_core(node: Node) -> Iterator[Symptom]:
     "split-numa",
     severity="info",
     title="Exclusive CPUs span NUMA nodes",
+    shown=Shown("is spread over NUMA nodes", "is no longer spread over NUMA nodes"),
     meaning="An exclusive set spans NUMA nodes.",
     why="Some of its memory and devices are then remote, which costs latency.",
     confirm=SHOW_TOPOLOGY,

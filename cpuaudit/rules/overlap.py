@@ -14,7 +14,7 @@ from cpuaudit.remedies import cgroups, kubelet_state, requests
 from cpuaudit.rules import inputs
 from cpuaudit.rules.cgroup_causes import confirmed, explained
 from cpuaudit.rules.inputs import Input
-from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_CGROUP, SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom, sample_evidence_of
 from cpuaudit.text import count, listing, verb
 
@@ -65,6 +65,7 @@ def _shared_on_exclusive(node: Node) -> list[Container]:
     "exclusive-overlap",
     severity="error",
     title="Exclusive CPUs are used by another pod",
+    shown=Shown("is on another pod's exclusive CPUs", "is off other pods' exclusive CPUs"),
     meaning="Another pod's entry or running container has a CPU that a running container holds exclusively, or a "
     "running sidecar shares its pod's. Unpinned "
     "containers share one finding for the host, which is a warning unless a second reading confirms it.",

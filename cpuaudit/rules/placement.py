@@ -17,7 +17,7 @@ from cpuaudit.remedies.kubelet_state import why_not_set_aside
 from cpuaudit.rules import inputs
 from cpuaudit.rules.cgroup_causes import cause_above, why_misplaced
 from cpuaudit.rules.inputs import Input
-from cpuaudit.rules.rule import SHOW_MASKS, SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_MASKS, SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.text import count, listing, verb
 
@@ -26,6 +26,7 @@ from cpuaudit.text import count, listing, verb
     "workload-on-platform",
     severity="error",
     title="Application workloads are on platform CPUs",
+    shown=Shown("is pinned to platform {cpus}", "is off the platform CPUs", on_platform=True),
     meaning="An application container's entry in kubelet's state includes a platform CPU, or its cgroup or all its "
     "threads are confined to platform CPUs. If only some threads are, it is a warning. On a kubelet that does"
     " not pin platform pods, any container's entry counts. A container that has exited does not.",
@@ -37,7 +38,6 @@ from cpuaudit.text import count, listing, verb
     needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS, inputs.NODE_LABELS],
     reads=[inputs.ASSIGNMENTS, inputs.MASKS],
     helped_by=[inputs.CGROUPS],
-    pod_headline="pinned to platform {cpus}",
 )
 def workload_on_platform(node: Node) -> Iterator[Symptom | Gap]:
     for container in node.containers:
@@ -154,6 +154,7 @@ def _why_masked(node: Node, container: Container, *, has_all_platform_cpus: bool
     "platform-by-label",
     severity="warning",
     title="Workloads have put themselves on platform CPUs by label",
+    shown=Shown("is pinned to platform {cpus} by label", "is off the platform CPUs", on_platform=True),
     meaning="A workload is on platform CPUs only by the app.starlingx.io/component=platform label, on itself or its "
     "namespace, and the policy does not list the namespace.",
     why="Any chart can set this label, and kubelet obeys it. Whether the workload belongs there is a decision "
@@ -163,7 +164,6 @@ def _why_masked(node: Node, container: Container, *, has_all_platform_cpus: bool
     "the label to application and recreate the pods.",
     needs=[inputs.PLATFORM_SPLIT, inputs.PLATFORM_CPUS],
     reads=[inputs.ASSIGNMENTS],
-    pod_headline="pinned to platform {cpus} by label",
 )
 def platform_by_label(node: Node) -> Iterator[Symptom]:
     for container in node.containers:
@@ -183,6 +183,7 @@ def platform_by_label(node: Node) -> Iterator[Symptom]:
     "platform-off-platform",
     severity="warning",
     title="Platform workloads are on application CPUs",
+    shown=Shown("is part of the platform, yet on application CPUs", "is no longer misplaced on application CPUs"),
     meaning="A platform container runs on application CPUs, though this kubelet pins platform pods. "
     "One of StarlingX's own applications that is labelled `application` is there by choice, and does not count. "
     "On OpenShift with workload partitioning, a platform pod that lacks its management annotation counts.",
@@ -245,6 +246,7 @@ def _inputs_for_off_platform(node: Node, container: Container) -> tuple[Input, .
     "shared-pool-on-platform",
     severity="info",
     title="Unpinned containers may use platform CPUs",
+    shown=Shown(mended="the shared pool is off the platform CPUs"),
     meaning="The shared pool includes platform CPUs: a stock kubelet without strict-cpu-reservation, or policy none. "
     "On StarlingX's own kubelet, which never allows that when healthy, it is an error.",
     why="A busy unpinned pod competes with the platform. A stock kubelet allows that by default; StarlingX's does not.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Union
+from typing import Literal, NamedTuple, Union
 
 from cpuaudit.model.facts import Gap, Severity
 from cpuaudit.model.report import ContainerResult, Host
@@ -35,6 +35,20 @@ SHOW_MASKS = (
 SHOW_TOPOLOGY = f"lscpu -e=CPU,NODE,CORE; {SHOW_STATE}"
 
 
+class Shown(NamedTuple):
+    """How reports put a rule's findings. `wrong` and `mended` follow a workload's name, and start with `is`."""
+
+    wrong: str = ""  # empty for a rule about the host itself, whose title says it
+    mended: str = ""  # once the finding is gone; a whole sentence if `wrong` is empty
+    on_platform: bool = False  # the workload is on the platform CPUs, which `wrong` names as {cpus}
+    culprit: str = ""  # what is wrong, where the container's own CPUs are right
+    # The CPUs that a map marks: the finding's, those in which they differ from what kubelet assigned, or none.
+    marks: Literal["all", "difference", "none"] = "all"
+
+
+_BY_TITLE = Shown()
+
+
 @dataclass(frozen=True)
 class Rule:
     """What every rule has: its name, its default severity and its text."""
@@ -46,9 +60,8 @@ class Rule:
     why: str
     confirm: str
     remedy: str
-    pod_headline: str | None  # completes "3 pods of monitor are …", for a rule about pods on the platform CPUs
+    shown: Shown
     is_urgent: bool  # its findings come before all others of their severity
-    culprit: str | None  # what is wrong, where the container's own CPUs are right
 
 
 @dataclass(frozen=True)
@@ -84,43 +97,19 @@ def rule(
     needs: Sequence[Input],
     reads: Sequence[Input] = (),
     helped_by: Sequence[Input] = (),
-    pod_headline: str | None = None,
+    shown: Shown = _BY_TITLE,
     is_urgent: bool = False,
-    culprit: str | None = None,
 ) -> Callable[[Check], HostRule]:
     """Turn a check into a rule about one host."""
     return lambda check: HostRule(
-        name,
-        severity,
-        title,
-        meaning,
-        why,
-        confirm,
-        remedy,
-        pod_headline,
-        is_urgent,
-        culprit,
-        check,
-        needs,
-        reads,
-        helped_by,
+        name, severity, title, meaning, why, confirm, remedy, shown, is_urgent, check, needs, reads, helped_by
     )
 
 
 def change_rule(
-    name: str, *, severity: Severity, title: str, meaning: str, why: str, confirm: str, remedy: str
+    name: str, *, severity: Severity, title: str, meaning: str, why: str, confirm: str, remedy: str, shown: Shown
 ) -> Callable[[ChangeCheck], ChangeRule]:
     """Turn a check into a rule about a change."""
     return lambda check: ChangeRule(
-        name,
-        severity,
-        title,
-        meaning,
-        why,
-        confirm,
-        remedy,
-        pod_headline=None,
-        is_urgent=False,
-        culprit=None,
-        check=check,
+        name, severity, title, meaning, why, confirm, remedy, shown, is_urgent=False, check=check
     )

@@ -14,7 +14,7 @@ from cpuaudit.remedies.cause import Cause
 from cpuaudit.remedies.cgroups import narrow, narrow_root
 from cpuaudit.rules import inputs
 from cpuaudit.rules.inputs import Input
-from cpuaudit.rules.rule import rule
+from cpuaudit.rules.rule import Shown, rule
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.text import listing
 
@@ -44,6 +44,7 @@ _RESERVATION_OR_CGROUPS = inputs.fact(
     "platform-config-mismatch",
     severity="error",
     title="CPU settings contradict each other",
+    shown=Shown(mended="the CPU settings agree"),
     meaning="The platform CPUs are not all reserved, or the reserved CPUs are not all online, or a cgroup above the "
     "pods lacks CPUs that they need.",
     why="Kubelet can hand a platform CPU to an application, or fail to start, or confine every pod to the wrong CPUs.",

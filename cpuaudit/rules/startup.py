@@ -10,7 +10,7 @@ from cpuaudit.parsers import refusals
 from cpuaudit.parsers.refusals import RefusalCause
 from cpuaudit.remedies import kubelet_state
 from cpuaudit.rules import inputs
-from cpuaudit.rules.rule import SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom
 
 _VALIDATED = (inputs.STATE_FILE, inputs.KUBELET_SETTINGS, inputs.ONLINE_CPUS)
@@ -30,6 +30,7 @@ _LATEST_START = inputs.fact(
     "kubelet-will-not-restart",
     severity="error",
     title="Kubelet will not start",
+    shown=Shown(mended="nothing keeps kubelet from starting"),
     meaning="Kubelet's start-up validation would refuse its state file or its settings. Or its latest start was "
     "refused, for any reason, or it is not running.",
     why="A running kubelet does not check again, so the node fails at the next restart, reboot or upgrade. Pods "
@@ -46,7 +47,8 @@ def kubelet_will_not_restart(node: Node) -> Iterator[Symptom | Gap]:
     objections, refusal = list(startup.objections(node)), node.history.refusal
     would_start_now = node.state and not objections
     if refusal and would_start_now and node.capture.may_be_cut(refusal.evidence):
-        yield Gap(f"{refusal.evidence.file} is cut short; if no good start followed, kubelet is refusing to start")
+        doubt = "is cut short after a refusal, so kubelet may be refusing to start"
+        yield Gap(f"{refusal.evidence.file} {doubt}; copy all of it again")
     elif refusal:
         yield _refused(node, refusal, objections)
     elif objections:
@@ -99,6 +101,7 @@ def _quotes(objections: list[startup.Objection]) -> list[Evidence]:
     "state-checksum",
     severity="warning",
     title="The pasted state file may have been edited",
+    shown=Shown(mended="the state file matches its checksum"),
     meaning="A pasted state file does not match its checksum. When the file was read from a host, the same fault is "
     "reported as kubelet-will-not-restart.",
     why="The findings are only as true as the paste.",

@@ -11,14 +11,15 @@ from cpuaudit.node import Node
 from cpuaudit.remedies import kubelet_state, requests
 from cpuaudit.remedies.cause import Cause
 from cpuaudit.rules import inputs
-from cpuaudit.rules.rule import SHOW_STATE, rule
+from cpuaudit.rules.rule import SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom
 
 
 @rule(
     "stranded-cpus",
     severity="warning",
-    title="Exclusive CPUs are held, and nothing uses them",
+    title="Kubelet holds exclusive CPUs that nothing uses",
+    shown=Shown("is holding unused exclusive CPUs", "is no longer holding unused exclusive CPUs"),
     meaning="Exclusive CPUs are held for a pod that is gone. Info where only a finished init container or a finished "
     "pod holds them.",
     why="The scheduler counts them as free, so it sends pods that kubelet must then refuse.",

@@ -9,7 +9,7 @@ from typing import Any
 from cpuaudit.model.facts import Severity, rank
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import SCHEMA, FailOn, Finding, Host, Report
-from cpuaudit.rules import RULES, faults, policy_entries, waivers
+from cpuaudit.rules import RULES, faults, outliers, policy_entries, waivers
 
 
 def conclude(hosts: list[Host], policy: Policy, fail_on: FailOn, **fields: Any) -> Report:
@@ -33,8 +33,10 @@ def decide(report: Report, policy: Policy | None = None, today: date | None = No
     if policy is None:
         report = replace(report, notes=[*report.notes, *waivers.lapsed_notes(report)])
     else:
-        report = _with_notes_on(policy, report, today)
-    return replace(report, faults=faults.of(report)).decided()
+        report = replace(_with_notes_on(policy, report, today), dated_waivers=waivers.dated(policy))
+    if not (report.is_part or report.plan):  # a part keeps the comparison with the whole fleet
+        report = replace(report, outliers=outliers.of(hosts))
+    return replace(report, faults=faults.of(report), expiring_waivers=waivers.expiring(report, today)).decided()
 
 
 def _settled(host: Host, before: Finding, policy: Policy | None, fail_on: FailOn, today: date) -> Finding:

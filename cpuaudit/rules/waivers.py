@@ -1,10 +1,10 @@
-"""Matches a policy's waivers to findings, and says which of them are expired or unused."""
+"""Matches a policy's waivers to findings, and says which of them are unused, expired or about to expire."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 
 from cpuaudit.model.policy import Policy, Waiver
 from cpuaudit.model.report import Finding, Host, Report, WaiverResult
@@ -12,6 +12,7 @@ from cpuaudit.rules import RULES
 from cpuaudit.rules.rule import ChangeRule
 
 NOTE_OPENING = "the waiver "
+_NOTICE = timedelta(weeks=2)
 
 
 def applied(host: Host, finding: Finding, policy: Policy | None, today: date) -> Finding:
@@ -29,6 +30,18 @@ def applied(host: Host, finding: Finding, policy: Policy | None, today: date) ->
         return finding
     has_lapsed = not valid and (finding.waiver_lapsed or bool(finding.waiver))
     return replace(finding, waiver=valid, expired_waiver=expired, waiver_lapsed=has_lapsed)
+
+
+def dated(policy: Policy) -> tuple[WaiverResult, ...]:
+    return tuple(dict.fromkeys(_result_of(each) for each in policy.waivers if each.expires))
+
+
+def expiring(report: Report, today: date) -> tuple[WaiverResult, ...]:
+    """Return the waivers that hold today and end within two weeks. An unused one may be for a host that is down."""
+    in_use = (each.waiver for each in report.findings if each.waiver and each.present)
+    ending = (each for each in dict.fromkeys((*report.dated_waivers, *in_use)) if each.expires)
+    soon = (each for each in ending if str(today) <= str(each.expires) <= str(today + _NOTICE))
+    return tuple(sorted(soon, key=lambda waiver: str(waiver.expires)))
 
 
 def expired_notes(policy: Policy, today: date) -> Iterator[str]:

@@ -70,7 +70,7 @@ def _about_replaced(pairs: list[tuple[Host, Host]]) -> Iterator[str]:
         if old.taken_at != new.taken_at:
             by_times.setdefault((old.taken_at, new.taken_at), []).append(new.label)
     for (old_time, new_time), labels in by_times.items():
-        yield f"the newest reading of {listing(labels, 3)} counts, from {new_time}, and not that from {old_time}"
+        yield f"the newest reading of {listing(labels, 3)} counts, from {new_time}, and not the one from {old_time}"
 
 
 def _about_doubts(hosts: list[Host]) -> Iterator[str]:

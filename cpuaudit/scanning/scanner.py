@@ -107,7 +107,7 @@ class Scanner(ExitStack):
         def clean_up() -> None:
             if left := pods.close():
                 self.progress.say(
-                    f"could not delete these pods of {pods.namespace}, which end by themselves: {listing(left)}"
+                    f"could not delete these pods in {pods.namespace}, which end by themselves: {listing(left)}"
                 )
 
         self.callback(clean_up)
@@ -203,7 +203,7 @@ class Scanner(ExitStack):
         system = self._system
         if self._local:
             yield Job(auditor, source(LOCAL_TARGET, LocalTransport(), None))
-        advice = "" if self.request.ssh.via else "; with no login, --debug-pods reaches a node through the API"
+        advice = "" if self.request.ssh.via else ", or if you have no login, use --debug-pods"
         for target, address in self._targets.addresses.items():
             live = source(target, self._over_ssh([address]), system, address.host)
             yield Job(

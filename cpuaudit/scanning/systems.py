@@ -93,9 +93,8 @@ class SystemTask:
         outcomes = run_tasks(list(map(job, addresses)), _HOSTS_AT_ONCE, Progress(), self.interrupted)
         is_simplex = any(outcome.host.release.get("system_mode") == "simplex" for outcome in outcomes)
         if unlisted and not is_simplex:
-            outcomes.append(
-                self.failed(f"only its controller was scanned, since its hosts could not be listed: {unlisted}")
-            )
+            cause = f"only its controller was scanned, since its hosts could not be listed: {unlisted}"
+            outcomes.append(self.failed(f"{cause}; check that kubectl works there"))
         kept = cluster if auditor.keeps_api else None
         return [replace(each, cluster=each.cluster or kept, api_nodes=tuple(cluster.nodes)) for each in outcomes]
 

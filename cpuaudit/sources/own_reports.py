@@ -19,8 +19,8 @@ _FOR_PEOPLE = re.compile(r"\s*(?:PASS: |FAIL: |INCOMPLETE: |Brief Description\r?
 QUOTATIONS_HEADING = "Some of the evidence:"
 _QUOTING_TEXT = re.compile(
     rf"(?m)^ *{QUOTATIONS_HEADING}\n(?: *\n| {{4,}}\S.*?: .*\n)*"
-    # A table runs from its verdict and its counts to the same verdict, and has no prompt in it.
-    r"|^(PASS|FAIL|INCOMPLETE): (?:.*\n){1,9}?.* judged.*\n(?:(?!\1: |\S*[$#] ).*\n)*\1: .*\d hosts? .*"
+    # A table runs from its verdict, through its count of containers, to the same verdict, and has no prompt in it.
+    r"|^(PASS|FAIL|INCOMPLETE): (?=(?:.*\n(?!\1: ))*?.* judged).*\n(?:(?!\1: |\S*[$#] ).*\n)*\1: .*\d hosts? .*"
 )
 
 

@@ -112,7 +112,8 @@ def test_any_offline_target_is_a_baseline_and_a_bad_one_is_wrong_usage(tmp_path)
 def test_each_format_shows_before_and_after(check, format_name):
     after = healthy("controller-0", Container("monitor/mon-filebeat-x2x9z", "filebeat"))
     shown = check([misplaced()], [after], "-f", format_name).words
-    assert "0 new, 0 unchanged, 1 fixed, 0 unchecked" in shown and "monitor/mon-filebeat/filebeat" in shown
+    assert "Fixed: monitor/mon-filebeat is off the platform CPUs" in shown
+    assert "monitor/mon-filebeat/filebeat: the pool changed from platform to shared" in shown
 
 
 def test_the_python_api(tmp_path):
@@ -139,5 +140,5 @@ def test_the_runs_api_serves_a_baseline_that_has_none(tmp_path):
 
 def test_one_namespace_does_not_vouch_for_a_misspelt_one(check):
     result = check([misplaced()], [misplaced()], "--namespace", "shop", "--namespace", "moniter")
-    assert result.status == 3 and "no container of moniter" in result.stderr
+    assert result.status == 3 and "no container in namespace moniter" in result.stderr
     assert check([healthy()], [healthy()], "--namespace", "shop", "--namespace", "telco").status == 0

@@ -6,7 +6,7 @@ import pytest
 
 import cpuaudit
 from cpuaudit.render import json_result
-from cpuaudit.render.view.headline import gate_reason
+from cpuaudit.render.view.gate import reason as gate_reason
 from tests.support.hosts import PLATFORM_LABEL, Host, replica, without
 from tests.support.kernel import cgroup_file, interrupt, process, service, throttling
 
@@ -224,7 +224,10 @@ def test_a_pending_pod_in_the_gated_namespace_proves_nothing(judge, node, namesp
     after = judge(host, objects=[*host.objects()["items"], pending])
     report = cpuaudit.compare(judge(host), after, namespaces=[namespace])
     assert report.exit_code == status
-    assert report.problems == ["these pods are Pending, so nothing shows where they will run: ran/cu-0"][:status]
+    assert (
+        report.problems
+        == ["nothing shows where these Pending pods will run: ran/cu-0; check again once they run"][:status]
+    )
 
 
 def test_a_result_without_the_record_of_rule_runs_is_compared_by_what_it_has(judge, tmp_path):

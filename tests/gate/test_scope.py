@@ -62,11 +62,11 @@ def test_in_kube_system_only_the_applications_old_faults_count(judge, workload, 
 def test_a_scope_without_containers_proves_nothing(judge):
     report = judge(Host([WEB, C("kube-system/dns-0", entry="0-1")]))
     assert list(sharing_kube_system().shortfalls(report, [])) == [
-        "no container of storage was judged on the scanned hosts, so nothing is proved"
+        "no container of storage was judged on the scanned hosts; check the name and the targets"
     ]
     report = judge(Host([C("kube-system/rbd-0", entry="0-1"), C("kube-system/rbd-1", state="pending")]))
     assert list(sharing_kube_system().shortfalls(report, [])) == [
-        "these pods are Pending, so nothing shows where they will run: kube-system/rbd-1"
+        "nothing shows where these Pending pods will run: kube-system/rbd-1; check again once they run"
     ]
 
 
@@ -95,5 +95,5 @@ def test_the_proof_counts_what_is_on_the_platform_cpus(judge):
     thread, beside = C("lab/one-0", threads=["2-15", "1"]), C("lab/two-0", cgroup="2-7")
     hosts = Host([C("kube-system/dns-0", entry="0-1"), thread, beside], "a"), Host([WEB], "b")
     report = judge(*hosts, policy=waived)
-    assert Scope([]).proof(report) == "4 containers on 2 hosts, 2 on platform CPUs, and no finding fails"
+    assert Scope([]).proof(report) == "4 containers on 2 hosts, 2 on platform CPUs, and nothing fails"
     assert Scope(["shop"]).proof(report) == "1 container of shop on 1 host, none on platform CPUs"

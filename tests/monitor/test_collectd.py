@@ -24,7 +24,7 @@ def as_scan_says(root):
     for name, labels, value in re.findall(r'(?m)^cpuaudit_(\w+)\{host="[^"]*"(.*)\} (\d+)$', text):
         *leading, last = re.findall(r'"([^"]*)"', labels) or [""]
         found["/".join(filter(None, ("-".join((name, *leading)), last)))] = float(value)
-    return found
+    return {name: value for name, value in found.items() if not name.startswith("fault_findings")}  # a scan's own
 
 
 def test_values_and_notifications_follow_the_host(tmp_path):

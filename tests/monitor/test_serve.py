@@ -33,6 +33,7 @@ def test_metrics_health_and_the_log_follow_the_host(tmp_path):
         text = get(f"{url}/metrics?ignored=1")
         run(need("promtool"), "check", "metrics", input=text)
         scanned = samples(cpuaudit("scan", root, "--no-api", "-f", "prometheus").stdout)
+        scanned = {name: value for name, value in scanned.items() if "fault_findings" not in name}  # a scan's own
         assert scanned.items() <= samples(text).items() and scanned[MISPLACED] == 1 and SECRET not in text
         with pytest.raises(urllib.error.HTTPError, match="404"):
             get(f"{url}/other")

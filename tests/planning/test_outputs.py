@@ -35,8 +35,8 @@ def fleet(tmp_path_factory):
 def test_sites_with_the_same_outcome_are_grouped(fleet):
     result = cpuaudit("plan", fleet, *GROW)
     assert result.status == 1
-    assert result.words.startswith("FAIL: With this change, 5 sites are unaffected; on 2, ran/du is refused")
-    assert "2 sites: ran/du is refused (UnexpectedAdmissionError) site-0, site-1 5 sites: nothing" in result.words
+    assert result.words.startswith("FAIL: with this change, 5 systems are unaffected; on 2, ran/du is refused")
+    assert "2 systems: ran/du is refused (UnexpectedAdmissionError) site-0, site-1 5 systems: nothing" in result.words
 
 
 def test_every_site_gets_the_manifests(fleet):
@@ -77,7 +77,7 @@ def test_each_format_tells_of_a_refusal_and_junit_skips_no_check_that_was_made(f
     text = {name: cpuaudit("plan", fleet, *GROW, "-f", name).stdout for name in ("csv", "markdown", "junit")}
     refusals = [row["refusal"] for row in csv.DictReader(text["csv"].splitlines())]
     assert refusals == ["UnexpectedAdmissionError"] * 2 + [""] * 5
-    assert "2 sites: ran/du is refused" in text["markdown"] and "its state file" in text["markdown"]
+    assert "2 systems: ran/du is refused" in text["markdown"] and "its state file" in text["markdown"]
     cases = ElementTree.fromstring(text["junit"]).findall(".//testcase[@name='admission-refused']")
     assert [[child.tag for child in case] for case in cases] == [["failure"]] * 2 + [[]] * 5
 

@@ -10,7 +10,7 @@ from tests.support.command import cpuaudit, scan
 from tests.support.hosts import Container, Host, healthy, misplaced
 from tests.support.tools import FIXTURES
 
-MISPLACED = "Kubelet treats the pods of monitor as platform"
+MISPLACED = "Kubelet treats the pods in namespace monitor as platform"
 
 
 def serious(faults):

@@ -1,13 +1,15 @@
-"""Saved results that the formats' tests share: two faulty pods, a large host, a fleet and a gate."""
+"""Saved results that the formats' tests share: two faulty pods, a large host, fleets and a gate."""
 
 import json
 from dataclasses import replace
+from datetime import date, timedelta
 
 import cpuaudit as library
 from cpuaudit.model.report import Host as HostResult
 from cpuaudit.render import render
+from tests.support import kernel
 from tests.support.command import cpuaudit, scan
-from tests.support.hosts import Container, Host, healthy, misplaced, replica
+from tests.support.hosts import Container, Host, digest, healthy, misplaced, replica
 from tests.support.tools import FIXTURES
 
 BUG = FIXTURES / "founding-bug/paste.txt"
@@ -100,6 +102,60 @@ def fleet(folder, size=100):
     silent = HostResult("worker-9", "subcloud3", "worker-9", "failed", gaps=["no route"], unreachable=True)
     (folder / "fleet.json").write_text(render(replace(report, hosts=[*hosts, silent]).decided(), "json"))
     return folder / "fleet.json"
+
+
+def _kinds_of_host(tonight):
+    """The hosts of the large fleet that have a rare fault or setting, by their subcloud's number."""
+    du = replica("ran/du-0", "du", entry="8-9", limit="2")
+    throttled = misplaced(suffix="t4k9z")
+    throttled = Host([*throttled.containers, du])
+    throttled.files = kernel.throttling(throttled, du, 400, 1000)
+    wider = healthy(platform="0-3")
+    wider.containers[0].entry = "0-3"
+    return {
+        137: healthy("controller-0", replica("ran/du-0", "du", entry="8-9", limit="2", cgroup="12-13")),
+        291: misplaced(configured_policy="none"),
+        64: throttled,
+        350: healthy("controller-0", Container("legacy/agent-0", entry="0-1")),
+        **dict.fromkeys((20, 100), wider),
+        **dict.fromkeys(
+            range(2, 12) if tonight else [2], healthy("controller-0", Container("shop/cart-0", entry="0-1"))
+        ),
+    }
+
+
+def _unread(number):
+    name, is_silent = f"subcloud{number}", number % 2 == 0
+    cause = f"cannot connect to 10.0.{number % 199}.2 port 22: No route to host; check that the host is up"
+    if not is_silent:
+        cause = f"unknown host key SHA256:{digest(name)[:43]} for {name}; check it, then use --accept-new-host-keys"
+    return HostResult(None, name, name, "failed", gaps=[cause], unreachable=is_silent)
+
+
+def hundreds(folder, tonight=True):
+    """400 subclouds. Nearly all have the founding bug, a few have rare faults, and seven cannot be read."""
+    night = "tonight" if tonight else "yesterday"
+    described = {None: misplaced(suffix="j8kxj" if tonight else "x2x9z"), **_kinds_of_host(tonight)}
+    scanned = {id(host): library.scan(host.write(folder / night / str(number))) for number, host in described.items()}
+    hosts = []
+    for number in sorted(range(1, 401), key=str):  # as a shell's glob gives them
+        (host,) = scanned[id(described.get(number, described[None]))].hosts
+        taken_at = f"2026-03-{10 + tonight}T02:{number // 30:02}:00+00:00"
+        read = replace(host, system=f"subcloud{number}", source=f"subcloud{number}", taken_at=taken_at)
+        hosts.append(_unread(number) if number in (30, 33, 40, 41, 200, 202, 398) else read)
+    path = folder / f"{night}.json"
+    path.write_text(render(replace(scanned[id(described[None])], hosts=hosts).decided(), "json"))
+    soon = date.today() + timedelta(days=5)
+    waiver = f"{{rule: workload-on-platform, namespace: legacy, reason: vendor ticket 7, expires: {soon}}}"
+    (folder / "soon.yaml").write_text(f"waivers: [{waiver}]")
+    return _saved(
+        folder, "hundreds" if tonight else "hundreds_before", "report", path, "--policy", folder / "soon.yaml"
+    )
+
+
+def hundreds_before(folder):
+    """The night before: the founding bug's pods have other names, and one fault is on one host, not ten."""
+    return hundreds(folder, tonight=False)
 
 
 def gate(folder):

@@ -117,6 +117,7 @@ def test_junit_has_a_case_for_each_host_and_rule(tmp_path):
         suite.name: {case.name: [type(each).__name__ for each in case.result] for case in suite}
         for suite in JUnitXml.fromfile(str(tmp_path / "out.xml"))
     }
+    assert list(suites.pop("faults").values()) == [["Failure"]]
     assert all(list(cases) == [rule.name for rule in HOST_RULES] for cases in suites.values())
     assert sorted(cases["workload-on-platform"] for cases in suites.values()) == [[], ["Error"], ["Failure"]]
     assert suites["good"]["not-pinned"] == ["Skipped"]

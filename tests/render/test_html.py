@@ -1,39 +1,24 @@
 """The page in real headless Chromium."""
 
-from contextlib import contextmanager
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.render.scenes import BUG, HOSTILE
 from tests.support.command import cpuaudit, scan
-from tests.support.hosts import Container, healthy
+from tests.support.hosts import Container, healthy, replica
 from tests.support.tools import need, run
 
-
-@pytest.fixture(scope="module")
-def browser():
-    path = need("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+IS_UNCOVERED = """each => {
+    const { x, y, width, height } = each.getBoundingClientRect();
+    return each.contains(document.elementFromPoint(x + width / 2, y + height / 2));
+}"""
 
 
 @pytest.fixture
-def visit(browser, tmp_path):
-    """Each visit must end with no console error and no request but the page's own."""
-
-    @contextmanager
+def visit(open_page, tmp_path):
     def page_of(*arguments, fragment="", **options):
-        path, troubles = tmp_path / "report.html", []
-        cpuaudit(*arguments, "-o", path)
-        with browser.new_context(permissions=["clipboard-read", "clipboard-write"], **options) as context:
-            page = context.new_page()
-            for event in ("console", "pageerror", "dialog"):
-                page.on(event, lambda trouble: troubles.append(trouble))
-            page.on("request", lambda request: request.url.startswith(path.as_uri()) or troubles.append(request.url))
-            page.goto(path.as_uri() + fragment)
-            yield page
-        assert troubles == []
+        cpuaudit(*arguments, "-o", tmp_path / "report.html")
+        return open_page(tmp_path / "report.html", fragment, **options)
 
     return page_of
 
@@ -42,15 +27,10 @@ def values(page, selector):
     return page.locator(selector).evaluate_all("found => found.map(each => each.value).join()")
 
 
-def is_in_sight(page, selector):
-    box = page.locator(selector).first.bounding_box()
-    return 0 <= box["y"] <= page.viewport_size["height"] - box["height"]
-
-
 def test_the_founding_bug(visit):
     with visit("scan", BUG) as page:
         expect(page.locator("h1")).to_have_text(
-            "11 pods of monitor are pinned to platform CPUs 0,2,4,6 on controller-1"
+            "FAIL 11 pods in namespace monitor are pinned to platform CPUs 0,2,4,6 on controller-1."
         )
         assert (values(page, ".cpu.error"), values(page, ".cpu.other")) == ("0,2,4,6", "8,10,12,14")
         page.click(".cpu[value='2']")
@@ -61,7 +41,7 @@ def test_the_founding_bug(visit):
         assert values(page, ".cpu.lit") == "0,2,4,6"
         expect(page.locator(".timeline li")).to_have_count(17)
         page.click("#copy")
-        expect(page.locator("#copied")).to_contain_text("Copied")
+        expect(page.locator("#copy")).to_contain_text("Copied")
         assert page.evaluate("navigator.clipboard.readText()") == cpuaudit("scan", BUG, "-f", "bug").stdout
 
 
@@ -92,29 +72,32 @@ def test_every_finding_about_a_container_marks_what_is_wrong(visit, real_node, t
         page.emulate_media(media="print")
         expect(page.locator(".finding", has_text="shop/self-0").locator(".wrong")).to_have_text("Mask some threads0-1")
         assert page.locator(".sources").count() > 20
-        expect(page.locator(".sources:not(:has(.wrong))")).to_have_count(0)
+        expect(page.locator(".fault:not(.info) .sources:not(:has(.wrong))")).to_have_count(0)
 
 
 def test_waivers_are_told_near_the_top_and_on_their_findings(visit, scene):
     with visit("report", scene("small")) as page:
         expect(page.locator("header .gap")).to_contain_text(["namespace monitor", "namespace nowhere"])
+        page.emulate_media(media="print")
         expect(page.locator(".group .tag", has_text="its waiver expired on 2020-01-01")).to_have_count(2)
         expect(page.locator(".host > summary .tag")).to_have_text(["5 errors", "1 warning", "2 waived", "audited"])
 
 
 def test_a_gate_opens_on_why_it_failed(visit, scene):
     with visit("report", scene("gate")) as page:
-        expect(page.locator("header p").first).to_contain_text("The gate failed because of what is new")
-        expect(page.locator(".rule > summary .tag:first-child")).to_have_text(
+        expect(page.locator("header p").first).to_contain_text("The gate failed because of 1 new error")
+        expect(page.locator(".fault > summary .tag:first-child")).to_have_text(
             ["error", "warning", "error", "info", "fixed"]
         )
-        expect(page.locator(".finding[open] summary")).to_contain_text("new/app-0")
-        expect(page.locator("#changes")).to_contain_text("ran/cu/main: pool was exclusive, is now shared on worker-0")
+        expect(page.locator(".fault > summary").first).to_contain_text("new/app is pinned to platform CPUs 0-1 new")
+        expect(page.locator("#changes")).to_contain_text("ran/cu/main: the pool changed from exclusive to shared")
+        page.select_option("[name=namespace]", "new")
+        expect(page.locator("#changes")).to_have_count(0)
 
 
 def test_the_timeline_dates_only_what_kubelet_did(visit, real_node):
     with visit("scan", real_node("1.34-cgroup-rewritten") / "root") as page:
-        expect(page.locator(".finding").first).to_be_visible()
+        expect(page.locator(".fault").first).to_be_visible()
         expect(page.locator(".timeline")).to_have_count(0)
 
 
@@ -135,16 +118,15 @@ def test_search_filters_and_sorting(visit, real_node):
         page.select_option("[name=verdict]", "error")
         expect(names).to_have_count(1)
         page.select_option("[name=pool]", "exclusive")
-        expect(page.locator("#matches")).to_contain_text("0 containers")
+        expect(page.locator("#counts")).to_contain_text("0 of 0 containers")
 
 
 def test_a_fleet_links_everything_and_its_filters_survive_back(visit, scene):
     with visit("report", scene("fleet")) as page:
-        expect(page.locator("#summary h2")).to_have_text("Of 100 hosts: 11 faulty, 1 unreachable, 88 clean")
-        assert is_in_sight(page, "#summary table")
+        expect(page.locator("#counts")).to_contain_text("Of 100 hosts: 11 with errors, 1 unreachable, 88 clean")
         page.select_option("[name=system]", "subcloud45")
         page.select_option("[name=namespace]", "monitor")
-        expect(page.locator("#matches")).to_have_text("Matching: 70 findings, 70 containers, 1 host.")
+        expect(page.locator("#counts")).to_contain_text("1 with errors. Findings: 70 errors. 70 of 70 containers")
         page.locator(".listing tbody tr", has_text="agent-69-").locator(".why").click()
         expect(page.locator(".target > summary")).to_contain_text("agent-69-7c78c4ffc5-x2x9z / agent on subcloud45/")
         expect(page.locator(".target .sources")).to_be_in_viewport()
@@ -153,17 +135,23 @@ def test_a_fleet_links_everything_and_its_filters_survive_back(visit, scene):
         expect(page.locator(".listing tbody tr", has_text="agent-69-")).to_be_in_viewport()
         page.click("#clear")
         page.go_back()
-        expect(page.locator("#matches")).to_contain_text("70 findings")
+        expect(page.locator("#counts")).to_contain_text("70 errors")
         page.locator(".host .own a").first.click()
-        page.locator(".target .command a").click()
+        page.locator(".target .confirm a").click()
         expect(page.locator(".host.target .map")).to_be_in_viewport()
 
 
-def test_a_count_in_the_summary_leads_to_what_it_counts(visit, scene):
-    with visit("report", scene("fleet")) as page:
-        expect(page.locator("#summary summary")).to_have_text("and 5 more such systems, of 50 in all")
-        page.click("#summary a:text-is('1 host')")
-        expect(page.locator(".host h3")).to_have_text(["subcloud3/controller-1"])
+def test_only_what_is_wrong_is_marked(visit, tmp_path):
+    pods = (
+        replica("ran/narrowed-0", entry="8-11", cgroup="8-9", limit="4"),
+        replica("ran/half-a-core-0", entry="3", limit="1"),
+        Container("ran/moved-0", entry="14-15", isolcpus="14-15", cgroup="12-13", request="2"),
+    )
+    with visit("scan", healthy("w1", *pods, isolated="14-15").write(tmp_path / "w1")) as page:
+        page.emulate_media(media="print")
+        expect(page.locator(".finding", has_text="half-a-core").locator(".sources div")).to_have_count(4)
+        assert set(page.locator(".wrong dt").all_inner_texts()) == {"Cgroup kernel", "Mask main thread"}
+        assert values(page, ".cpu.error, .cpu.warning") == "10,11,12,13,14,15"
 
 
 def test_a_link_opens_a_host_that_is_folded_away(visit, scene):
@@ -194,7 +182,8 @@ def test_384_cpus_fit_the_window_with_the_answer_in_sight(visit, scene, width):
         assert page.locator(".listing").bounding_box()["width"] < 1200
         for cpu in (0, 301):
             page.click(f".cpu[value='{cpu}']")
-            assert is_in_sight(page, ".who b")
+            expect(page.locator(".who")).to_be_in_viewport(ratio=1)
+            assert page.locator(f".cpu[value='{cpu}']").evaluate(IS_UNCOVERED)
 
 
 def test_it_prints_whole_whatever_was_filtered(visit, scene, tmp_path):
@@ -202,7 +191,7 @@ def test_it_prints_whole_whatever_was_filtered(visit, scene, tmp_path):
         page.pdf(path=tmp_path / "page.pdf")
         printed = run(need("pdftotext"), tmp_path / "page.pdf", "-")
         assert printed.count("\f") < 16 and printed.count("x2x9z") == 240 and printed.count("Confirm it by hand") == 2
-        expect(page.locator("#findings")).to_contain_text("No finding matches the filters")
+        expect(page.locator("#faults")).to_contain_text("No fault matches the filters")
 
 
 def test_the_theme_follows_the_system_and_can_be_switched(visit):
@@ -215,8 +204,7 @@ def test_the_theme_follows_the_system_and_can_be_switched(visit):
 
 def test_it_reads_without_javascript(visit):
     with visit("scan", BUG, java_script_enabled=False) as page:
-        expect(page.locator(".unscripted")).to_contain_text("monitor/mon-logstash-0: logstash")
-        expect(page.locator(".timeline li").first).to_be_visible()
+        expect(page.locator("#unscripted")).to_contain_text("monitor/mon-logstash-0: logstash")
         expect(page.locator("#copy")).to_be_hidden()
 
 

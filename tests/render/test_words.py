@@ -23,17 +23,16 @@ def lines(path, **options):
 
 @pytest.mark.parametrize("format_name", ["table", "bug"])
 def test_each_pod_of_a_workload_keeps_its_own_cpus(shown, format_name):
-    text = shown("small", format_name).replace(" - ", " ")
+    text = shown("small", format_name).replace("/du: ", ": du ")
     assert "ran/du-0: du its cgroup has CPUs 0-1, but kubelet's entry says 8-9" in text
     assert "ran/du-1: du its cgroup has CPUs 12-13, but kubelet's entry says 10-11" in text
 
 
 @pytest.mark.parametrize("format_name", ["table", "bug"])
-def test_each_cause_has_its_own_remedy(shown, format_name):
+def test_a_cause_that_several_rules_see_is_told_once(shown, format_name):
     text = shown("small", format_name)
-    causes = re.findall(r"Cause: (.*?) \(fault", text)
-    assert causes.count("Something other than kubelet has written containers' cpusets") > 1
-    assert "Kubelet treats the pods of monitor as platform" in causes
+    assert text.count("Cause: Something other than kubelet has written containers' cpusets") == 1
+    assert "Cause: Kubelet treats the pods in namespace monitor as platform" in text
     assert text.count("which writes every cpuset again") == 1
 
 
@@ -47,53 +46,50 @@ def test_waivers_keep_their_own_dates_and_are_not_errors(shown, format_name):
 
 
 def test_the_busiest_pod_on_the_platform_cpus_comes_first(shown):
-    assert re.findall(r"(\S+): \S+; used (\S+ \w+)", shown("small"))[:2] == [
-        ("monitor/mon-logstash-0", "25.0 h"),
-        ("monitor/mon-filebeat-j8kxj", "0 s"),
-    ]
+    assert "monitor/mon-logstash-0: logstash; used 25.0 h of CPU" in shown("small").partition("-j8kxj: filebeat")[0]
 
 
 def test_a_kubelet_that_will_not_start_beats_a_misplaced_pod(audit):
     host = healthy("w1", Container("shop/self-0", threads=["0-1"]), configured_policy="none")
     said = audit(host, "-f", "table")
-    assert said.words.startswith("FAIL: On w1, kubelet will fail at its next restart; there is 1 other fault 2 errors")
+    assert said.words.startswith("FAIL: kubelet will fail at its next restart on w1, and there is 1 more fault.")
     assert said.stdout.splitlines()[-1] == "FAIL: 2 errors; 1 host audited"
 
 
 def test_a_kubelet_that_is_down_is_told_from_one_that_would_be(real_node):
     said = cpuaudit("scan", real_node("1.34-policy-changed") / "root")
-    assert said.words.startswith("FAIL: On controller-0, kubelet is refusing to start")
+    assert said.words.startswith("FAIL: kubelet is refusing to start on controller-0")
 
 
 def test_a_pass_with_warnings_says_so(audit):
     host = healthy("w1", Container("telco/gone-0", entry="2-3", limit="2", state="gone"))
-    assert audit(host, "-f", "table").words.startswith("PASS: No errors, and 1 warning. On w1, exclusive CPUs are held")
+    assert audit(host, "-f", "table").words.startswith(
+        "PASS: no application is pinned to platform CPUs on w1. 1 warning remains."
+    )
 
 
-def test_a_fleet_opens_with_a_summary_and_only_counts_its_clean_hosts(scene):
+def test_a_fleet_only_counts_its_clean_hosts_and_its_many_cases(scene):
     text = lines(scene("fleet"))
-    first_finding = next(number for number, line in enumerate(text) if line.startswith("error "))
-    opening = " ".join(" ".join(text[:first_finding]).split())
-    assert first_finding < 24 and "Of 100 hosts: 11 faulty, 1 unreachable, 88 clean" in opening
-    assert "workload-on-platform 701 errors 11 cpuset-drift 2 errors 1" in opening
-    assert "subcloud0 2 1 0 workload-on-platform" in opening
+    assert "Of 100 hosts: 11 with errors, 1 unreachable, 88 clean." in text
     assert not any("subcloud1/" in line for line in text)
-    assert "  and 50 more cases; --all lists them" in text
+    assert "    and 62 more cases; --all lists them" in text
     assert sum("monitor/agent-" in line for line in lines(scene("fleet"), show_all=True)) == 700
 
 
-def test_a_gate_says_why_it_failed_and_puts_the_failing_findings_first(shown):
+def test_a_gate_says_why_it_failed_and_puts_the_failing_faults_first(scene, shown):
     text = shown("gate")
-    assert "The gate failed because of what is new (1 error, 1 warning)." in text
+    assert "The gate failed because of 1 new error and 1 new warning." in text
     assert re.search(r"Baseline: \S+before.json, a file dated 20", text)
-    assert re.findall(r"(error|warning|fixed) ([a-z-]+): .*? \(1(, [a-z ]+)?\)", text) == [
-        ("error", "workload-on-platform", ", failing"),
-        ("warning", "lost-pinning", ", failing"),
-        ("error", "workload-on-platform", ", not failing"),
-        ("fixed", "workload-on-platform", ""),
+    assert [re.sub(r" +\w{12} +", " ", line) for line in lines(scene("gate"), width=120)[:6]] == [
+        "FAIL: 2 faults fail the gate, on worker-0. 1 known error remains.",
+        "",
+        "error new/app is pinned to platform CPUs 0-1 [new]",
+        "warning ran/cu is no longer pinned [new]",
+        "error legacy/agent is pinned to platform CPUs 0-1 [known; does not fail]",
+        "Fixed: mended/agent is off the platform CPUs",
     ]
     assert "2 errors, 1 warning, 1 info, 1 fixed" in text
-    assert "ran/cu/main: pool was exclusive, is now shared on worker-0" in text
+    assert "ran/cu/main: the pool changed from exclusive to shared on worker-0" in text
 
 
 def test_all_is_one_row_a_container_where_there_is_room(scene):
@@ -120,7 +116,7 @@ def test_the_csv_has_a_row_for_a_failed_host_and_no_cpus_for_a_finished_job(scen
 
 def test_only_a_host_that_was_tried_is_unreachable(tmp_path):
     said = cpuaudit("scan", healthy().write(tmp_path / "good"), tmp_path / "absent/")
-    assert said.stdout.splitlines()[-1] == "INCOMPLETE: too little was seen; no findings; 1 host audited, 1 not scanned"
+    assert said.stdout.splitlines()[-1] == "INCOMPLETE: nothing was proved; no findings; 1 host audited, 1 not scanned"
 
 
 def test_the_bug_text_has_no_escapes(shown):

@@ -133,5 +133,5 @@ def test_a_fault_in_a_settings_file_that_may_be_cut_is_a_gap(read, ending, is_a_
     judgement = judge(read(Host([BEAT], files={"etc/default/kubelet": flags})), Policy())
     assert "workload-on-platform" in rules_of(judgement.symptoms)
     assert ("platform-config-mismatch" in rules_of(judgement.symptoms)) is is_a_fault
-    doubts = [gap for gap in judgement.gaps if gap.text.startswith("/etc/default/kubelet may be cut short; if it is")]
+    doubts = [gap for gap in judgement.gaps if gap.text.startswith("/etc/default/kubelet may be cut short, but if")]
     assert bool(doubts) is not is_a_fault

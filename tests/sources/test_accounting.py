@@ -109,7 +109,7 @@ def test_two_hosts_in_one_paste_are_both_judged(form, order):
 
 
 def test_a_state_file_alone_passes_and_says_how_little_that_proves(tmp_path):
-    limit = "only kubelet's assignments were checked"
+    limit = "Only kubelet's assignments were checked"
     result = cpuaudit("scan", "-", stdin=pasted(GOOD).encode())
     assert result.status == 0 and limit in result.words
     assert limit not in cpuaudit("scan", GOOD.write(tmp_path / "host")).words

@@ -1,7 +1,6 @@
 // The table of containers.
 
 const VERDICTS = ["error", "warning", "waived", "info", "not judged", "ok"];
-const collator = new Intl.Collator("en", { numeric: true });
 const byVerdict = (a, b) => VERDICTS.indexOf(a.verdict) - VERDICTS.indexOf(b.verdict);
 const sorting = { heading: "Verdict", descending: false };
 

@@ -10,15 +10,19 @@ function unpack({ columns, rows }) {
   });
 }
 
-const [hosts, sections, findings, containers] = ["hosts", "sections", "findings", "containers"].map((name) => unpack(packed.tables[name]));
+const { hosts, faults, findings, containers, gaps, outliers, moves } = Object.fromEntries(Object.entries(packed.tables).map(([name, table]) => [name, unpack(table)]));
+const WORDS = packed.words;
 const findingAt = new Map(findings.map((finding) => [finding.anchor, finding]));
-const faults = new Map(unpack(packed.tables.faults).map((fault) => [fault.id, fault]));
+const hostAt = new Map(hosts.map((host) => [host.label, host]));
 const isFleet = hosts.length > 1;
 
 for (const host of hosts) Object.assign(host, { findings: [], containers: [] });
+for (const fault of faults) fault.findings = [];
+for (const gap of gaps) gap.host = hosts[gap.host];
 for (const finding of findings) {
-  Object.assign(finding, { host: hosts[finding.host], section: sections[finding.section], containers: [] });
+  Object.assign(finding, { host: hosts[finding.host], fault: faults[finding.fault], containers: [] });
   finding.host.findings.push(finding);
+  finding.fault.findings.push(finding);
 }
 for (const container of containers) {
   container.host = hosts[container.host];
@@ -27,7 +31,9 @@ for (const container of containers) {
   container.host.containers.push(container);
 }
 
-const isOpen = (finding) => finding.section.isOpen;
+const collator = new Intl.Collator("en", { numeric: true });
+const distinct = (items) => [...new Set(items)];
+const inNaturalOrder = (names) => distinct(names).filter(Boolean).sort(collator.compare);
 const workloadOf = (container) => (container.namespace ? `${container.namespace}/${container.workload}` : null);
 
 function listHas(list, cpu) {
@@ -48,13 +54,13 @@ function groupBy(items, keyOf) {
 }
 
 function textOfFinding(each) {
-  const names = [each.host.label, each.section.rule, each.workload, `${each.pod}/${each.container}`, each.id, each.uid];
-  return [...names, each.anchor, each.message, each.section.standing, each.section.gate, ...each.marks, ...each.covers, ...each.intruders];
+  const names = [each.host.label, each.fault.id, each.rule, each.owner, `${each.pod}/${each.container}`, each.id, each.uid];
+  return [...names, each.anchor, each.message, each.standing, each.gate, ...each.marks, ...each.covers, ...each.intruders];
 }
 
 function textOfContainer(each) {
   const names = [each.host.label, workloadOf(each), each.pod && `${each.namespace}/${each.pod}/${each.name}`, each.name];
-  return [...names, each.id, each.uid, each.why, ...each.findings.map((finding) => finding.section.rule)];
+  return [...names, each.id, each.uid, each.why, ...each.findings.flatMap((finding) => [finding.rule, finding.fault.id])];
 }
 
 // An ID without what kubectl or a cgroup's path puts around it: containerd://ID, or podUID with underscores.
@@ -63,32 +69,49 @@ function bareId(word) {
   return word.match(/[0-9a-f]{64}/)?.[0] ?? uid?.[0].replaceAll("_", "-") ?? word.replace(/^\S+:\/\//, "");
 }
 
-// The hosts, findings and containers that pass some filters.
-function select({ q = "", system, host, namespace, rule, pool, verdict }) {
+// All that passes some filters.
+function select(filters) {
+  const { q = "", fault, system, host, namespace, rule, pool, verdict } = filters;
   const words = q.toLowerCase().split(/\s+/).filter(Boolean).map(bareId);
-  const counts = ({ section }) => [section.standing, section.gate].includes(verdict);
+  const counts = (finding) => [finding.standing, finding.gate].includes(verdict);
   const hasWords = (each, textOf) => words.every((word) => {
     each.text ??= textOf(each).filter(Boolean).join(" ").toLowerCase();
     return each.text.includes(word);
   });
   const isThere = (each) => (!system || each.system === system) && (!host || each.label === host);
+  const isOfTheKind = (each) => (!fault || each.fault.id === fault) && (!rule || each.rule === rule) && (!verdict || counts(each));
   const chosenFindings = findings.filter((each) => isThere(each.host)
     && (!namespace || each.namespaces.includes(namespace))
-    && (!rule || each.section.rule === rule)
-    && (!verdict || counts(each))
+    && isOfTheKind(each)
     && (!pool || each.containers.some((container) => container.pool === pool))
     && hasWords(each, textOfFinding));
   const chosenContainers = containers.filter((each) => isThere(each.host)
     && (!namespace || each.namespace === namespace)
     && (!pool || each.pool === pool)
-    && (!rule || each.findings.some((finding) => finding.section.rule === rule && (!verdict || counts(finding))))
-    && (!verdict || each.verdict === verdict || each.findings.some(counts))
+    && (each.findings.some(isOfTheKind) || (!fault && !rule && (!verdict || each.verdict === verdict)))
     && hasWords(each, textOfContainer));
   const withMatches = new Set([...chosenFindings, ...chosenContainers].map((each) => each.host));
-  const matchesItself = (each) => !(namespace || rule || pool || verdict) && isThere(each) && hasWords(each, () => [each.label, each.status, ...each.gaps]);
+  const matchesItself = (each) => !(fault || namespace || rule || pool || verdict) && isThere(each) && hasWords(each, () => [each.label, each.status, ...each.gaps]);
+  const chosenHosts = hosts.filter((each) => withMatches.has(each) || matchesItself(each));
   return {
-    hosts: hosts.filter((each) => withMatches.has(each) || matchesItself(each)),
+    filters,
+    hosts: chosenHosts,
     findings: chosenFindings,
     containers: chosenContainers,
+    members: new Set([...chosenFindings, ...chosenContainers]),
+    ...aboutHosts(new Set(labelsOf(chosenHosts)), chosenContainers),
+  };
+}
+
+// The gaps, unusual settings and changes of some hosts and containers.
+function aboutHosts(labels, members) {
+  // A change names its system only if the result has several.
+  const namespaces = new Set(members.flatMap((each) => [`${each.host.system}/${each.namespace}`, `${null}/${each.namespace}`]));
+  const narrowed = (each) => ({ ...each, labels: each.labels.filter((label) => labels.has(label)) });
+  const isMoved = (each) => (each.namespace === null ? labels.has(each.subject) : namespaces.has(`${each.system}/${each.namespace}`));
+  return {
+    gaps: groupBy(gaps.filter((each) => labels.has(each.host.label)), (each) => each.cause),
+    outliers: outliers.map(narrowed).filter((each) => each.labels.length),
+    moves: groupBy(moves.filter(isMoved).map(narrowed), (each) => each.change),
   };
 }

@@ -2,10 +2,10 @@
 
 const byId = (id) => document.getElementById(id);
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
-const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 
-// What is being laid out: the host or finding that must be in sight, and whether it is all to be printed.
-const layout = { target: null, isWhole: false };
+// What is being laid out: what the filters leave, the host or finding that must be in sight, and whether it is for print.
+const layout = { chosen: null, target: null, isWhole: false };
+const chosenOf = (members) => members.filter((each) => layout.chosen.members.has(each));
 
 // el("a.link", { href }, "text", ...children). Children that are null, false or empty are left out.
 function el(selector, ...children) {
@@ -26,6 +26,29 @@ const tone = (word) => word.replaceAll(" ", "-");
 const tag = (word, text = word) => el(`span.tag.${tone(word)}`, text);
 const quiet = (...children) => el("span.quiet", children);
 const link = (subject, ...children) => el("a", { href: `#${subject.anchor}` }, children);
+
+function commandBlock(command) {
+  const text = el("pre", command);
+  const button = el("button", { type: "button", title: "Copy this command" }, "Copy");
+  button.addEventListener("click", () => copy(text, button));
+  return el("div.command", text, button);
+}
+
+// Copies an element's text, and says so on the button for a moment.
+async function copy(element, button) {
+  let said = "Copied";
+  try {
+    await navigator.clipboard.writeText(element.textContent);
+  } catch {
+    // The clipboard is closed to pages that are served over plain HTTP.
+    element.closest("details")?.setAttribute("open", "");
+    getSelection().selectAllChildren(element);
+    if (!document.execCommand("copy")) said = "Press Ctrl+C";
+  }
+  button.dataset.text ??= button.textContent;
+  button.textContent = said;
+  setTimeout(() => (button.textContent = button.dataset.text), 2500);
+}
 
 // A <details> whose content is made when it is first opened.
 function fold(selector, summary, content, startsOpen) {
@@ -66,6 +89,12 @@ function paged(selector, ...pageArguments) {
 
 function pagedTable(selector, headings, items, showRow, size) {
   const body = el("tbody");
-  const button = page(body, items, showRow, size, () => false);
+  const labelled = (item) => {
+    const row = showRow(item);
+    // On a phone, each row is a card whose cells have their own labels.
+    [...row.cells].forEach((cell, index) => (cell.dataset.label = headings[index].textContent));
+    return row;
+  };
+  const button = page(body, items, labelled, size, () => false);
   return el("div.card", el("div.scroll", el(selector, el("thead", el("tr", headings)), body)), button);
 }

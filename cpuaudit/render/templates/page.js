@@ -1,83 +1,52 @@
-// The address is the page's state: #ANCHOR?FILTERS. So a link keeps its filters, and so does Back.
+// Lays out the page for some filters, and starts it.
 
 const form = byId("filters");
-const part = (name) => document.querySelector(`[data-part=${name}]`);
-const followedLinks = [];
-let shownQuery = null;
-let shown = null; // what passes the filters
 
 function fill(name, content) {
-  part(name).replaceChildren(el("div", content));
+  document.querySelector(`[data-part=${name}]`).replaceChildren(el("div", content));
 }
 
-function show(filters) {
-  const chosen = select(filters);
-  fill("findings", showFindings(chosen.findings));
+function show(chosen) {
+  layout.chosen = chosen;
+  fill("counts", showCounts(chosen));
+  fill("faults", showFaults(chosen.findings));
+  fill("overview", showOverview(chosen));
   fill("hosts", showHosts(chosen.hosts));
+  fill("timeline", showTimeline(chosen.findings));
   fill("containers", showContainers(chosen.containers));
   fill("evidence", showEvidenceTable(chosen.hosts));
-  return chosen;
 }
 
-function applyFilters(query) {
-  const chosen = show(Object.fromEntries(new URLSearchParams(query)));
-  const totals = [count(chosen.findings.length, "finding"), count(chosen.containers.length, "container"), count(chosen.hosts.length, "host")];
-  byId("matches").textContent = query ? `Matching: ${totals.join(", ")}.` : "";
-  byId("clear").hidden = !query;
-  form.classList.toggle("active", Boolean(query));
-  for (const each of all("nav a")) each.hash = address(each.hash.slice(1).split("?")[0], query);
-  [shownQuery, shown] = [query, chosen];
+function applyFilters(filters) {
+  show(select(filters));
+  byId("bug-text").textContent = bugTextOf(layout.chosen);
+  for (const field of form.elements) setField(field, filters[field.name] ?? "");
+  for (const each of all("nav a")) each.hash = address(each.hash.slice(1).split("?")[0], filters);
+  // The filters stay in sight, so that a short list is never taken for the whole.
+  const remover = ([name, value]) => el("span.chip", narrowing({ [name]: "" }, `${partOf({ [name]: value })} ✕`));
+  const active = Object.entries(filters);
+  byId("showing").replaceChildren(el("span.chips", "Showing only", active.map(remover), el("a", { id: "clear", href: "#faults" }, "Show all")));
+  byId("showing").hidden = !active.length;
 }
 
-const address = (anchor, query) => (query ? `#${anchor}?${query}` : `#${anchor}`);
+function setField(field, value) {
+  if (field.options && ![...field.options].some((option) => option.value === value)) field.add(new Option(value, value));
+  if (field.value !== value) field.value = value;
+}
 
-function followAddress() {
-  const [anchor, query = ""] = location.hash.slice(1).split("?");
-  const filters = new URLSearchParams(query);
-  for (const field of form.elements) field.value = filters.get(field.name) ?? "";
-  layout.target = findingAt.get(anchor) ?? hosts.find((host) => host.anchor === anchor) ?? null;
-  if (query !== shownQuery) applyFilters(query);
-  else if (layout.target && !byId(anchor)) revealTarget();
-  layout.target = null;
-  const cameFrom = followedLinks[history.state?.link];
-  if (cameFrom?.isConnected) return cameFrom.scrollIntoView({ block: "center" });
-  const target = byId(anchor);
-  for (let each = target; each; each = each.parentElement) {
-    if (each.fill) {
-      each.fill();
-      each.open = true;
-    }
-  }
-  all(".target").forEach((each) => each.classList.remove("target"));
-  target?.classList.add("target");
-  target?.scrollIntoView();
+function showNotice(text) {
+  Object.assign(byId("notice"), { textContent: text, hidden: !text });
+  document.documentElement.style.setProperty("--bar", `${byId("bar").offsetHeight}px`);
 }
 
 // Lays out again only the list that has the target, so that the others stay as the reader left them.
 function revealTarget() {
-  if (layout.target.section) fill("findings", showFindings(shown.findings));
-  else fill("hosts", showHosts(shown.hosts));
+  if (layout.target.fault) fill("faults", showFaults(layout.chosen.findings));
+  else fill("hosts", showHosts(layout.chosen.hosts));
 }
 
-// A link keeps the filters if its target passes them, and Back returns to the link.
-function onLinkClick(event) {
-  const followed = event.target.closest("main a[href^='#']");
-  if (!followed || followed.id === "clear") return;
-  history.replaceState({ link: followedLinks.push(followed) - 1 }, "");
-  const anchor = followed.hash.slice(1).split("?")[0];
-  const target = findingAt.get(anchor) ?? hosts.find((host) => host.anchor === anchor);
-  if (target) followed.hash = address(anchor, [...shown.findings, ...shown.hosts].includes(target) ? shownQuery : "");
-}
-
-function onFilterInput() {
-  const query = String(new URLSearchParams([...new FormData(form)].filter(([, value]) => value)));
-  history.replaceState(null, "", address("filters", query));
-  applyFilters(query);
-}
-
-function addChoices(name, values) {
-  const choices = [...new Set(values)].filter(Boolean).sort(collator.compare);
-  for (const choice of choices) form.elements[name].add(new Option(choice, choice));
+function addChoices(name, choices, textOf = (choice) => choice) {
+  for (const choice of choices) form.elements[name].add(new Option(textOf(choice), choice));
   form.elements[name].closest("label").hidden = choices.length < (["host", "system"].includes(name) ? 2 : 1);
 }
 
@@ -90,9 +59,10 @@ function setPrinting(signs) {
   const isPrinting = Object.values(Object.assign(printSigns, signs)).includes(true);
   if (isPrinting && !restoreScreen) {
     const contents = all("[data-part]").map((each) => [each, each.firstChild]);
+    const { chosen } = layout;
     layout.isWhole = true;
-    show({});
-    layout.isWhole = false;
+    show(select({}));
+    Object.assign(layout, { isWhole: false, chosen });
     const folded = all("details:not([open])");
     folded.forEach((each) => (each.open = true));
     restoreScreen = () => {
@@ -105,19 +75,6 @@ function setPrinting(signs) {
   }
 }
 
-async function copyBugReport() {
-  const text = byId("bug-text");
-  try {
-    await navigator.clipboard.writeText(text.textContent);
-    byId("copied").textContent = "Copied. Paste it into the bug.";
-  } catch {
-    // The clipboard is closed to pages that are served over plain HTTP.
-    text.parentElement.open = true;
-    getSelection().selectAllChildren(text);
-    byId("copied").textContent = document.execCommand("copy") ? "Copied." : "The text is selected below: press Ctrl+C.";
-  }
-}
-
 function switchTheme() {
   const root = document.documentElement;
   const isDark = getComputedStyle(root).colorScheme === "dark";
@@ -125,23 +82,27 @@ function switchTheme() {
   root.classList.toggle("light", isDark);
 }
 
-addChoices("system", hosts.map((host) => host.system));
-addChoices("host", hosts.map((host) => host.label));
-addChoices("namespace", [...containers.map((each) => each.namespace), ...findings.flatMap((each) => each.namespaces)]);
-addChoices("verdict", [...sections.flatMap((each) => [each.standing, each.gate]), ...containers.map((each) => each.verdict)]);
-addChoices("pool", containers.map((each) => each.pool));
-addChoices("rule", sections.map((section) => section.rule));
+const faultText = (id) => `${symptomOf(faults.find((fault) => fault.id === id).findings)} (${id})`;
+addChoices("fault", distinct(faults.map((each) => each.id)), faultText);
+addChoices("system", inNaturalOrder(hosts.map((host) => host.system)));
+addChoices("host", inNaturalOrder(labelsOf(hosts)));
+addChoices("namespace", inNaturalOrder([...containers.map((each) => each.namespace), ...findings.flatMap((each) => each.namespaces)]));
+addChoices("verdict", inNaturalOrder([...findings.flatMap((each) => [each.standing, each.gate]), ...containers.map((each) => each.verdict)]));
+addChoices("pool", inNaturalOrder(containers.map((each) => each.pool)));
+addChoices("rule", inNaturalOrder(findings.map((each) => each.rule)));
 form.addEventListener("input", onFilterInput);
+form.addEventListener("change", () => (isTyping = false));
+form.addEventListener("submit", (event) => event.preventDefault());
 addEventListener("click", onLinkClick);
 addEventListener("hashchange", followAddress);
-addEventListener("keydown", (event) => event.key === "Escape" && all(".explorer.chosen").forEach(clearChoice));
+addEventListener("keydown", (event) => event.key === "Escape" && clearChoice());
 addEventListener("beforeprint", () => setPrinting({ event: true }));
 addEventListener("afterprint", () => setPrinting({ event: false }));
 matchMedia("print").addEventListener("change", (event) => setPrinting({ medium: event.matches }));
-form.addEventListener("submit", (event) => event.preventDefault());
-byId("copy").addEventListener("click", copyBugReport);
+byId("copy").addEventListener("click", () => copy(byId("bug-text"), byId("copy")));
 byId("theme").addEventListener("click", switchTheme);
-document.querySelector(".unscripted").remove();
-document.documentElement.classList.add("js");
+byId("choices").open = matchMedia("(min-width: 60rem)").matches;
+byId("unscripted").remove();
+all(".scripted").forEach((each) => (each.hidden = false));
 history.scrollRestoration = "manual";
 followAddress();

@@ -1,22 +1,19 @@
-"""Groups the findings: by rule, then by cause, then by workload. Only findings that say the same share a group."""
+"""Words for findings, and the groups in which a fault shows them: by rule, and then by workload and message."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from cpuaudit.model.faults import Fault
-from cpuaudit.model.report import ContainerResult, Finding, Host, Report, WaiverResult
-from cpuaudit.rules import RULE_ORDER, RULES, faults
+from cpuaudit.model.report import ContainerResult, Finding, Host, WaiverResult
+from cpuaudit.rules import RULES
 from cpuaudit.rules.rule import Rule
-from cpuaudit.text import count, duration, listing
+from cpuaudit.text import count, distinct, duration, grouped, listing, natural
 
-T = TypeVar("T")
 STANDINGS = ("error", "warning", "unchecked", "waived", "info", "removed", "fixed")  # the worst first
-_OPENINGS = {"fixed": "No longer so: ", "unchecked": "Not checked again: ", "removed": "Gone with its pods or host: "}
 
 
 class Located(NamedTuple):
@@ -43,15 +40,24 @@ class Group:
     @cached_property
     def pods(self) -> list[list[Located]]:
         """The findings of each pod, the busiest first. Two hosts can each have a pod of one name."""
-        if not (self.first.pod or self.first.is_about_a_container):
+        if not is_about_a_pod(self.first):
             return []
         return _busiest_first(grouped(self.members, lambda each: (id(each.host), each.finding.pod)))
+
+    @cached_property
+    def in_order(self) -> list[Located]:
+        return [each for pod in self.pods for each in pod] or self.members
 
     @property
     def workload(self) -> str:
         """The workload in words, such as `monitor/mon-kibana (Deployment)`. Empty for findings about a host."""
         first = self.first
         return f"{first.namespace}/{first.workload} ({kind_of(first)})" if first.workload else ""
+
+    @property
+    def told(self) -> str:
+        """The message, followed by its marks, such as [new]."""
+        return self.first.message + "".join(f" [{mark}]" for mark in marks_of(self.first))
 
     def subjects(self, *, is_fleet: bool, most: int | None) -> list[str]:
         """Return a line for each pod, or one line for all if there are more than `most`."""
@@ -66,75 +72,37 @@ class Group:
 
 
 @dataclass
-class Cause:
-    """The groups of one rule that belong to the same fault."""
-
-    fault: Fault | None  # None where nothing is left to do
-    groups: list[Group]
-
-
-@dataclass
 class Section:
-    """The findings of one rule that count alike."""
+    """One fault's findings that have the same rule, title and standing."""
 
-    rule: Rule
-    standing: str
-    fails: bool
     members: list[Located]
-    faults: dict[str, Fault]  # the whole report's, by ID
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[self.members[0].finding.rule]
+
+    @property
+    def standing(self) -> str:
+        return self.members[0].finding.standing
 
     @property
     def title(self) -> str:
-        opening = _OPENINGS.get(self.standing)
-        title = self.members[0].finding.title or self.rule.title
-        return opening + mid_sentence(title) if opening else title
+        return title_of(self.members[0].finding)
 
     @cached_property
-    def hosts(self) -> list[str]:
-        return labels_of(self.members)
-
-    @cached_property
-    def causes(self) -> list[Cause]:
-        """The findings grouped by fault: new ones first, then those that used the most CPU time."""
-        by_name = sorted(self.members, key=lambda each: (each.finding.namespace or "", each.finding.workload or ""))
-        groups = sorted(_busiest_first(grouped(by_name, _facts)), key=lambda group: group[0].finding.change != "new")
-        by_fault = grouped(map(Group, groups), lambda group: _fault_id(group.first))
-        return [Cause(self.faults.get(_fault_id(alike[0].first)), alike) for alike in by_fault]
+    def groups(self) -> list[Group]:
+        """Its groups: new ones first, then those that used the most CPU time, then by name."""
+        by_name = sorted(grouped(self.members, _facts), key=lambda alike: natural(workload_of(alike[0].finding)))
+        return list(map(Group, sorted(_busiest_first(by_name), key=lambda alike: alike[0].finding.change != "new")))
 
 
-def sections(report: Report) -> list[Section]:
-    """All the findings: those that fail first, and then the most urgent."""
-
-    def order(section: Section) -> tuple[bool, int, bool, int, str]:
-        rule, standing = section.rule, STANDINGS.index(section.standing)
-        return not section.fails, standing, not rule.is_urgent, RULE_ORDER[rule.name], section.title
-
-    def kind(located: Located) -> Hashable:
-        each = located.finding
-        return each.rule, each.title, each.standing, each.fails
-
-    located = (Located(*each) for each in report.located_findings())
-    found, by_id = [], {fault.id: fault for fault in report.faults}
-    for alike in grouped(located, kind):
-        first = alike[0].finding
-        found.append(Section(RULES[first.rule], first.standing, first.fails, alike, by_id))
-    return sorted(found, key=order)
-
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """The items that have the same key, in the order in which they first appear."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
-
-
-def distinct(texts: Iterable[str]) -> list[str]:
-    return list(dict.fromkeys(texts))
+def sections(members: list[Located]) -> list[Section]:
+    by_kind = grouped(members, lambda each: (each.finding.rule, each.finding.title, each.finding.standing))
+    return list(map(Section, by_kind))
 
 
 def mid_sentence(title: str) -> str:
-    return title if title[:2].isupper() else title[0].lower() + title[1:]
+    return title if title[:2].isupper() else title[:1].lower() + title[1:]
 
 
 def labels_of(members: Iterable[Located]) -> list[str]:
@@ -145,11 +113,7 @@ def labels_of(members: Iterable[Located]) -> list[str]:
 def _facts(located: Located) -> Hashable:
     each = located.finding
     subject = (each.namespace, each.workload, each.workload_kind, each.workload_guessed)
-    return *subject, each.message, _fault_id(each), each.change, each.waiver, each.expired_waiver
-
-
-def _fault_id(finding: Finding) -> str:
-    return faults.id_of(finding) if finding.present and not finding.waiver else ""
+    return *subject, each.message, each.change, each.waiver, each.expired_waiver
 
 
 def _seconds_used(members: list[Located]) -> float | None:
@@ -163,7 +127,7 @@ def _busiest_first(groups: list[list[Located]]) -> list[list[Located]]:
 
 def _used(members: list[Located]) -> str:
     seconds = _seconds_used(members)
-    return "" if seconds is None else f"; used {duration(seconds)} of CPU"
+    return f"; used {duration(seconds)} of CPU" if seconds else ""
 
 
 def _pod_line(members: list[Located], *, is_fleet: bool) -> str:
@@ -171,6 +135,21 @@ def _pod_line(members: list[Located], *, is_fleet: bool) -> str:
     where = f" on {host.label}" if is_fleet else ""
     containers = ", ".join(container_of(finding) for _, finding in members)
     return f"{pod_of(first)}{where}: {containers}{_used(members)}"
+
+
+def title_of(finding: Finding) -> str:
+    return finding.title or RULES[finding.rule].title
+
+
+def is_about_a_pod(finding: Finding) -> bool:
+    return bool(finding.pod or finding.is_about_a_container)
+
+
+def workload_of(finding: Finding) -> str:
+    """Name a finding's workload, as in `ran/du`. Empty for a finding about a host."""
+    if finding.workload:
+        return f"{finding.namespace}/{finding.workload}"
+    return pod_of(finding) if is_about_a_pod(finding) else ""
 
 
 def pod_of(finding: Finding) -> str:
@@ -190,35 +169,30 @@ def kind_of(owner: Finding | ContainerResult) -> str:
 
 def marks_of(finding: Finding) -> list[str]:
     """What the baseline and the policy say of a finding."""
-    marks = [finding.change] if finding.change in ("new", "unchanged") else []
+    marks = {"new": ["new"], "unchanged": ["known"]}.get(finding.change or "", [])
     if finding.waiver:
         return [*marks, f"waived {until(finding.waiver)}: {finding.waiver.reason}"]
     if expired := finding.expired_waiver:
         return [*marks, f"its waiver expired on {expired.expires}: {expired.reason}"]
-    return list(marks)
-
-
-def gate_word(section: Section) -> str:
-    """Label errors and warnings as failing or not. Under `check`, an old error does not fail."""
-    if section.standing not in ("error", "warning"):
-        return ""
-    return "failing" if section.fails else "not failing"
+    return marks
 
 
 def until(waiver: WaiverResult) -> str:
     return f"until {waiver.expires}" if waiver.expires else "with no end date"
 
 
-def amount(number: int, standing: str) -> str:
-    """Count findings in words, such as `3 errors` or `3 waived`."""
-    return count(number, standing) if standing in ("error", "warning") else f"{number} {standing}"
+def amount(number: int, standing: str, adjective: str = "") -> str:
+    """Count findings in words, such as `3 errors`, `1 known warning` or `3 waived`."""
+    if standing in ("error", "warning"):
+        return count(number, f"{adjective} {standing}".strip())
+    return f"{number} {standing}"
 
 
-def amounts(findings: Iterable[Finding]) -> dict[str, str]:
-    """The amount of each standing that some finding has, the worst first."""
+def amounts(findings: Iterable[Finding], adjective: str = "") -> list[str]:
+    """Count the findings of each standing, the worst first."""
     counts = Counter(each.standing for each in findings)
-    return {standing: amount(counts[standing], standing) for standing in STANDINGS if counts[standing]}
+    return [amount(counts[standing], standing, adjective) for standing in STANDINGS if counts[standing]]
 
 
 def tally(findings: Iterable[Finding]) -> str:
-    return ", ".join(amounts(findings).values()) or "no findings"
+    return ", ".join(amounts(findings)) or "no findings"

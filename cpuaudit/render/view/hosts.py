@@ -4,19 +4,25 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
 
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.report import ContainerResult, Finding, Host, Skipped
-from cpuaudit.render.view.findings import STANDINGS, distinct, grouped
+from cpuaudit.render.view.findings import STANDINGS
 from cpuaudit.rules import RULES
-from cpuaudit.text import count
+from cpuaudit.text import count, distinct, grouped, natural
 
 # The worst first. A host is clean only if it was audited and has no error or warning, waived or not.
 HOST_STANDINGS = (
-    *("error", "unreachable", "not scanned", "partial", "warning", "unchecked", "waived"),
+    *("error", "warning", "unreachable", "not scanned", "partly audited", "unchecked", "waived"),
     *("clean", "not applicable", "offline", "gone"),
 )
+_STANDING_WORDS = {
+    "error": "with errors",
+    "warning": "with warnings",
+    "waived": "with waived faults",
+    "unchecked": "with unchecked faults",
+}
+COUNTED_AS = {standing: _STANDING_WORDS.get(standing, standing) for standing in HOST_STANDINGS}
 _LONGEST_LIST = 24  # characters
 
 
@@ -24,7 +30,7 @@ def status_of(host: Host) -> str:
     """How much of a host was seen."""
     if host.status == "failed":
         return "unreachable" if host.unreachable else "not scanned"
-    return host.status.replace("-", " ")
+    return "partly audited" if host.status == "partial" else host.status.replace("-", " ")
 
 
 def standing_of(host: Host) -> str:
@@ -33,22 +39,21 @@ def standing_of(host: Host) -> str:
     return next(standing for standing in HOST_STANDINGS if standing in true_of_it)
 
 
-def is_faulty(host: Host) -> bool:
-    return any(finding.is_open for finding in host.findings)
-
-
 def is_unproved(host: Host) -> bool:
     return host.status in ("failed", "partial")
 
 
+def by_name(hosts: Iterable[Host]) -> list[Host]:
+    return sorted(hosts, key=lambda host: natural(host.label))
+
+
 def worst_first(hosts: list[Host]) -> list[Host]:
-    def order(host: Host) -> tuple[bool, int, bool, int, int]:
-        counts = Counter(finding.standing for finding in host.findings)
+    def order(host: Host) -> tuple[bool, int, bool]:
         passes = not any(finding.fails for finding in host.findings)
         can_wait = not any(each.is_open and RULES[each.rule].is_urgent for each in host.findings)
-        return passes, HOST_STANDINGS.index(standing_of(host)), can_wait, -counts["error"], -counts["warning"]
+        return passes, HOST_STANDINGS.index(standing_of(host)), can_wait
 
-    return sorted(hosts, key=order)
+    return sorted(by_name(hosts), key=order)
 
 
 def statuses(hosts: list[Host]) -> str:
@@ -58,45 +63,16 @@ def statuses(hosts: list[Host]) -> str:
 
 
 def fleet_sentence(hosts: list[Host]) -> str:
-    """Sum up a fleet, as in `Of 100 hosts: 3 faulty, 1 unreachable, 96 clean`. Each host counts once."""
-    counts = Counter("faulty" if is_faulty(host) else standing_of(host) for host in hosts)
-    words = {"waived": "with waived faults", "unchecked": "with unchecked faults", "partial": "partly seen"}
-    parts = (f"{counts[name]} {words.get(name, name)}" for name in ("faulty", *HOST_STANDINGS) if counts[name])
+    """Sum up a fleet, as in `Of 100 hosts: 3 with errors, 1 unreachable, 96 clean`. Each counts by its worst."""
+    counts = Counter(map(standing_of, hosts))
+    parts = (f"{counts[standing]} {word}" for standing, word in COUNTED_AS.items() if counts[standing])
     return f"Of {count(len(hosts), 'host')}: {', '.join(parts)}"
 
 
-class SystemSummary(NamedTuple):
-    """One system's line in a fleet's summary."""
-
-    name: str | None
-    hosts: int
-    faulty: int
-    unproved: int  # not seen, or only partly
-    rules: list[str]
-
-    @property
-    def is_troubled(self) -> bool:
-        return bool(self.faulty or self.unproved)
-
-
-def systems(hosts: list[Host]) -> list[SystemSummary]:
-    """Each system, the worst first."""
-    return [
-        SystemSummary(
-            members[0].system,
-            len(members),
-            sum(map(is_faulty, members)),
-            sum(map(is_unproved, members)),
-            distinct(finding.rule for host in members for finding in host.findings if finding.is_open),
-        )
-        for members in grouped(worst_first(hosts), lambda host: host.system)
-    ]
-
-
 def hosts_by_text(hosts: list[Host], texts_of: Callable[[Host], Iterable[str]]) -> dict[str, list[str]]:
-    """For each gap or note, the labels of the hosts that have it."""
+    """For each note or skipped rule, the labels of the hosts that have it."""
     found: dict[str, list[str]] = {}
-    for host in hosts:
+    for host in by_name(hosts):
         for text in texts_of(host):
             found.setdefault(text, []).append(host.label)
     return found
@@ -115,10 +91,11 @@ def skips_of(host: Host) -> list[str]:
 
 
 def judged_of(hosts: list[Host]) -> str:
+    """Count the containers, as in `17 of 30 containers judged`. One that has exited needs no judging."""
     states = Counter(container.state for host in hosts for container in host.containers)
     exited = states.pop("exited", 0)
     judged = f"{sum(len(host.judged) for host in hosts)} of {count(sum(states.values()), 'container')} judged"
-    return judged + (f", and {exited} exited" if exited else "")
+    return judged + (f", and {exited} more exited" if exited else "")
 
 
 def cpus_of(container: ContainerResult) -> CpuSet | None:
@@ -141,6 +118,7 @@ class Verdicts:
 
     def __init__(self, host: Host) -> None:
         self._judged = {id(container) for container in host.judged}
+        self._containers = {(each.namespace, each.pod, each.container, each.id): each for each in host.containers}
         self._own: dict[tuple[str | None, ...], list[Finding]] = {}
         self._covering: dict[tuple[str | None, ...], list[Finding]] = {}
         for each in host.findings:
@@ -158,7 +136,16 @@ class Verdicts:
             found = [*found, *self._covering.get(names, ())]
         return sorted(found, key=lambda finding: STANDINGS.index(finding.standing))
 
+    def container_of(self, finding: Finding) -> ContainerResult | None:
+        """Return the container that a present finding is about, if it is about one."""
+        if not (finding.present and finding.is_about_a_container):
+            return None
+        return self._containers.get((finding.namespace, finding.pod, finding.container, finding.container_id))
+
     def word(self, container: ContainerResult) -> str:
         if findings := self.findings(container):
             return findings[0].standing
-        return "ok" if id(container) in self._judged else "not judged"
+        return "ok" if self.is_judged(container) else "not judged"
+
+    def is_judged(self, container: ContainerResult) -> bool:
+        return id(container) in self._judged

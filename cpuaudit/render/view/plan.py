@@ -1,4 +1,4 @@
-"""What is said of a plan: the outcome at each site, and of each pod."""
+"""What is said of a plan: the outcome at each system, and of each pod."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import NamedTuple
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.identity import name_of_path
 from cpuaudit.model.plan import UNSCHEDULABLE, Plan, PlannedContainer, PlannedPod
-from cpuaudit.model.report import Finding, Host, Report
-from cpuaudit.render.view.findings import distinct, grouped, mid_sentence
-from cpuaudit.render.view.hosts import is_unproved, named_cpus, status_of
-from cpuaudit.rules import RULES
+from cpuaudit.model.report import Host, Report
+from cpuaudit.render.view import sentences
+from cpuaudit.render.view.findings import Located
+from cpuaudit.render.view.hosts import by_name, is_unproved, named_cpus, status_of
 from cpuaudit.rules.admission import admission_refused
 from cpuaudit.rules.changes import lost_pinning
-from cpuaudit.text import count, listing, verb
+from cpuaudit.text import count, distinct, grouped, joined, listing, verb
 
 _UNAFFECTED = "nothing changes for any pod"
 _STANDINGS = ("error", "partial", "warning", "info", "clean")  # the worst first
@@ -23,11 +23,11 @@ _MOST_NAMES = 3
 
 
 class OutcomeGroup(NamedTuple):
-    """The sites, or the hosts of one site, at which the change has the same worst effect."""
+    """The systems, or the hosts of one system, at which the change has the same worst effect."""
 
     text: str
     standing: str
-    sites: list[str]
+    names: list[str]
     hosts: list[Host]
 
 
@@ -38,41 +38,45 @@ def change_in_words(plan: Plan) -> str:
     return ", ".join(parts) or "restart each host's pods under its own settings"
 
 
+def disclaimer(plan: Plan) -> str:
+    return f"This is a plan, and nothing has been changed: {change_in_words(plan)}."
+
+
 def noun_of(report: Report) -> str:
-    """Return what outcomes are counted in: sites for a fleet, and hosts within one site."""
-    return "site" if len({host.system for host in report.hosts}) > 1 else "host"
+    """Return what outcomes are counted in: systems for a fleet, and hosts within one system."""
+    return "system" if len({host.system for host in report.hosts}) > 1 else "host"
 
 
 def outcomes(report: Report) -> list[OutcomeGroup]:
-    """Group the sites by outcome, the worst first."""
-    is_by_site = noun_of(report) == "site"
+    """Group the systems by outcome, the worst first."""
+    is_by_system = noun_of(report) == "system"
 
     def name_of(host: Host) -> str:
-        return host.system if is_by_site and host.system else host.label
+        return host.system if is_by_system and host.system else host.label
 
-    sites = grouped(report.hosts, name_of)
-    effects = {id(hosts): _worst_effect(hosts) for hosts in sites}
+    systems = grouped(by_name(report.hosts), name_of)
+    effects = {id(hosts): _worst_effect(hosts) for hosts in systems}
     groups = []
-    for alike in grouped(sites, lambda hosts: effects[id(hosts)]):
+    for alike in grouped(systems, lambda hosts: effects[id(hosts)]):
         standing, text = effects[id(alike[0])]
         names, members = [name_of(hosts[0]) for hosts in alike], [host for hosts in alike for host in hosts]
         groups.append(OutcomeGroup(text, standing, names, members))
-    return sorted(groups, key=lambda group: (_STANDINGS.index(group.standing), -len(group.sites)))
+    return sorted(groups, key=lambda group: (_STANDINGS.index(group.standing), -len(group.names)))
 
 
 def sentence(report: Report) -> str:
-    """Sum up a plan, as in `388 sites are unaffected; on 12, ran/du is refused`."""
+    """Sum up a plan, as in `388 systems are unaffected; on 12, ran/du is refused`."""
     found, noun = outcomes(report), noun_of(report)
     if len(found) == 1:
-        sites = found[0].sites
-        return f"on {sites[0] if len(sites) == 1 else f'all {count(len(sites), noun)}'}, {found[0].text}"
-    unaffected = sum(len(each.sites) for each in found if each.text == _UNAFFECTED)
+        systems = found[0].names
+        return f"on {systems[0] if len(systems) == 1 else f'all {count(len(systems), noun)}'}, {found[0].text}"
+    unaffected = sum(len(each.names) for each in found if each.text == _UNAFFECTED)
     parts = [f"{count(unaffected, noun)} {verb(unaffected, 'is', 'are')} unaffected"] if unaffected else []
     affected = [each for each in found if each.text != _UNAFFECTED]
     for each in affected[:_MOST_OUTCOMES]:
-        how_many = str(len(each.sites)) if parts else count(len(each.sites), noun)
-        parts.append(f"on {each.sites[0] if len(each.sites) == 1 and noun == 'host' else how_many}, {each.text}")
-    if others := sum(len(each.sites) for each in affected[_MOST_OUTCOMES:]):
+        how_many = str(len(each.names)) if parts else count(len(each.names), noun)
+        parts.append(f"on {each.names[0] if len(each.names) == 1 and noun == 'host' else how_many}, {each.text}")
+    if others := sum(len(each.names) for each in affected[_MOST_OUTCOMES:]):
         parts.append(f"{others} more {verb(others, 'has', 'have')} other outcomes")
     return "; ".join(parts)
 
@@ -80,11 +84,11 @@ def sentence(report: Report) -> str:
 def _worst_effect(hosts: list[Host]) -> tuple[str, str]:
     """Return the standing and the words of the worst that the change does to some hosts."""
     pods = [pod for host in hosts for pod in host.planned or ()]
-    findings = [each for host in hosts for each in host.findings if each.is_open]
+    found = [Located(host, each) for host in hosts for each in host.findings]
     effects = (
-        ("error", [*_refusals(pods), *_faults(each for each in findings if each.severity == "error")]),
+        ("error", [*_refusals(pods), *_faults(each for each in found if each.finding.standing == "error")]),
         ("partial", list(_unproved(hosts, pods))),
-        ("warning", [*_unpinned(pods), *_faults(each for each in findings if each.severity == "warning")]),
+        ("warning", [*_unpinned(pods), *_faults(each for each in found if each.finding.standing == "warning")]),
         ("info", [*_moves(pods), *_arrivals(pods)]),
         ("clean", [_UNAFFECTED]),
     )
@@ -98,10 +102,10 @@ def _clause(names: Iterable[str], singular: str, plural: str) -> Iterator[str]:
 
 
 def _names(names: list[str]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}" if 1 < len(names) <= _MOST_NAMES else listing(names, _MOST_NAMES)
+    return joined(names) if len(names) <= _MOST_NAMES else listing(names, _MOST_NAMES)
 
 
-def _workload(owner: PlannedPod | Finding) -> str:
+def _workload(owner: PlannedPod) -> str:
     return f"{owner.namespace}/{owner.workload}" if owner.namespace else "an unnamed pod"
 
 
@@ -111,18 +115,13 @@ def _refusals(pods: list[PlannedPod]) -> Iterator[str]:
         yield from _clause((_workload(pod) for pod in pods if pod.refusal == reason), f"is {what}", f"are {what}")
 
 
-def _faults(findings: Iterable[Finding]) -> Iterator[str]:
-    for alike in grouped(findings, lambda each: (each.rule, each.title)):
-        first, rule = alike[0], RULES[alike[0].rule]
-        names = [_workload(each) for each in alike if each.namespace]
-        if rule is lost_pinning or (rule is admission_refused and first.severity == "error"):
+def _faults(members: Iterable[Located]) -> Iterator[str]:
+    for alike in grouped(members, lambda each: sentences.pattern_of(*each)):
+        first = alike[0].finding
+        if first.rule == lost_pinning.name or (first.rule == admission_refused.name and first.severity == "error"):
             continue  # the pods' own outcomes say so
-        if rule.pod_headline and names:
-            where = rule.pod_headline.format(cpus="CPUs")
-            yield from _clause(names, f"is {where}", f"are {where}")
-        else:
-            title = mid_sentence(first.title or rule.title)
-            yield f"{title} ({listing(sorted(names), _MOST_NAMES)})" if names else title
+        # Without the CPUs' numbers, so that systems with other hardware share an outcome.
+        yield sentences.clause(sentences.pattern_of(*alike[0]).replace("{cpus}", "CPUs"), alike)
 
 
 def _unproved(hosts: list[Host], pods: list[PlannedPod]) -> Iterator[str]:
@@ -203,7 +202,7 @@ def pool_changes(host: Host) -> Iterator[str]:
 
 
 def restart_in_words(host: Host) -> str | None:
-    """Say whether kubelet would start with its present state file. It has no values, so that sites can share it."""
+    """Say whether kubelet would start with its present state file. It has no values, so that systems can share it."""
     if host.restart is None:
         return None
     if host.restart.starts is None:

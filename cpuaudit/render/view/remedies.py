@@ -8,18 +8,30 @@ from typing import NamedTuple
 from cpuaudit.model.faults import Fault, FaultStep
 from cpuaudit.text import count, listing
 
+MOST_HOSTS = 3  # that a heading names
+
 
 class Procedure(NamedTuple):
     """Steps that are right for some of a fault's hosts."""
 
     hosts: tuple[str, ...]
-    heading: str  # empty if the fault is on one host
+    pace: str  # how to go through several hosts, such as "one host at a time"
     steps: tuple[tuple[str, str], ...]  # the numbered text of each, and its command
     is_proof: bool  # it only scans again
 
+    @property
+    def heading(self) -> str:
+        hosts = listing(self.hosts, MOST_HOSTS)
+        if self.is_proof:
+            return f"Afterwards, for {hosts}:"
+        return f"For {hosts}, {self.pace}:" if self.pace and len(self.hosts) > 1 else f"For {hosts}:"
 
-def cause_of(fault: Fault) -> str:
-    return f"{fault.title} (fault {fault.id})"
+
+def opening(fault: Fault) -> str:
+    """Return the words before a fault's steps, which say where kubectl runs."""
+    where = " (run kubectl, helm and system where they reach the host's cluster)"
+    needs_cluster = any(step.where == "cluster" and step.command for step in fault.steps)
+    return f"Remedy{', if you want one' if fault.severity == 'info' else ''}{where if needs_cluster else ''}:"
 
 
 def procedures(fault: Fault) -> list[Procedure]:
@@ -30,9 +42,7 @@ def procedures(fault: Fault) -> list[Procedure]:
         numbered = tuple(
             (f"{number}. {_place_of(step)}{step.text}", step.command) for number, step in enumerate(steps, 1)
         )
-        found.append(
-            Procedure(hosts, _heading(steps, is_proof=is_proof) if len(fault.hosts) > 1 else "", numbered, is_proof)
-        )
+        found.append(Procedure(hosts, _pace(steps), numbered, is_proof))
     return found
 
 
@@ -46,17 +56,11 @@ def first_procedures(fault: Fault, most: int) -> tuple[list[Procedure], str]:
     return [procedure for procedure in every if id(procedure) not in hidden], rest
 
 
-def _heading(steps: list[FaultStep], *, is_proof: bool) -> str:
-    hosts = steps[0].hosts
-    if is_proof:
-        return f"Afterwards, for {listing(hosts, 3)}:"
-    if len(hosts) == 1 or not any(step.command for step in steps):
-        return f"For {listing(hosts, 3)}:"
-    is_for_clusters = all(step.where != "host" for step in steps)
-    return f"For {listing(hosts, 3)}, {'once in each system' if is_for_clusters else 'one host at a time'}:"
+def _pace(steps: list[FaultStep]) -> str:
+    if not any(step.command for step in steps):
+        return ""
+    return "one host at a time" if any(step.where == "host" for step in steps) else "once in each system"
 
 
 def _place_of(step: FaultStep) -> str:
-    if step.where != "host":
-        return ""
-    return f"On {step.hosts[0]}: " if len(step.hosts) == 1 else "On the host: "
+    return "On the host: " if step.where == "host" else ""

@@ -1,0 +1,125 @@
+"""The faults as every format lists them. Findings that are waived, or gone since the baseline, are listed likewise."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from cpuaudit.model.faults import Fault
+from cpuaudit.model.report import Finding, Report
+from cpuaudit.render.view import findings, sentences
+from cpuaudit.render.view.findings import STANDINGS, Located, Section
+from cpuaudit.rules import faults
+from cpuaudit.text import count, grouped, verb
+
+MOST_HOSTS = 3  # that a fault's line names
+_OPENINGS = {
+    "waived": "Waived",
+    "unchecked": "Not checked again",
+    "removed": "Gone with its pod or host",
+    "fixed": "Fixed",
+}
+
+
+@dataclass
+class ListedFault:
+    """One fault's findings that still count, or those that are waived, fixed, removed or unchecked."""
+
+    id: str
+    members: list[Located]  # the most urgent first, then by the host's name
+    fault: Fault | None  # None where nothing is left to do
+    hosts_unread_before: int = 0  # those of its hosts that the baseline had not read
+    has_a_lookalike: bool = False  # another fault has the same summary
+
+    @property
+    def standing(self) -> str:
+        return self.members[0].finding.standing
+
+    @property
+    def is_open(self) -> bool:
+        return self.members[0].finding.is_open
+
+    @property
+    def opening(self) -> str:
+        """What is said before a fault that does not count, such as `Fixed`."""
+        return _OPENINGS.get(self.standing, "")
+
+    @cached_property
+    def fails(self) -> bool:
+        return any(finding.fails for _, finding in self.members)
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        return findings.labels_of(self.members)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return findings.sections(self.members)
+
+    @cached_property
+    def symptom(self) -> str:
+        return sentences.summary(self.members)
+
+    @property
+    def distinction(self) -> str:
+        """The cause, if that is all that tells this fault from another."""
+        return f" ({findings.mid_sentence(self.fault.title)})" if self.fault and self.has_a_lookalike else ""
+
+    @property
+    def summary(self) -> str:
+        """The workload and what is wrong with it."""
+        return self.symptom + self.distinction
+
+    @property
+    def has_spread(self) -> bool:
+        """Whether the baseline had it, on fewer hosts."""
+        return 0 < len(self.fault and self.fault.hosts_before or ()) < len(self.hosts)
+
+    @property
+    def label(self) -> str:
+        return self.opening or f"{self.standing} {self.id}"
+
+    @property
+    def line(self) -> str:
+        """The whole fault in one line, as in `error 9fc702625c3b: ran/du is … on 2 hosts: a and b`."""
+        return f"{self.label}: {self.summary} {sentences.on_hosts(self.hosts, MOST_HOSTS)}"
+
+    @property
+    def since_the_baseline(self) -> str:
+        """What the gate says of it: new, known or spread, and whether that fails."""
+        changes = Counter(finding.change for _, finding in self.members)
+        if not self.is_open or None in changes:
+            return ""
+        said = "known"
+        if self.has_spread:
+            said = self._spread()
+        elif not changes["unchanged"]:
+            said = "new"
+        elif changes["new"]:
+            said = f"known, with {count(changes['new'], 'new finding')}"
+        return said if self.fails else f"{said}; does not fail"
+
+    def _spread(self) -> str:
+        before, unread = len(self.fault and self.fault.hosts_before or ()), self.hosts_unread_before
+        doubt = f", of which {unread} {verb(unread, 'was', 'were')} not read for the baseline" if unread else ""
+        return f"was on {count(before, 'host')}, now on {len(self.hosts)}{doubt}"
+
+
+def listed(report: Report) -> list[ListedFault]:
+    """Return all of a report's findings by fault: those that fail first, and then the most urgent."""
+    by_id, found = {fault.id: fault for fault in report.faults}, []
+    located = (Located(*each) for each in faults.most_urgent_first(report))
+    for members in grouped(located, lambda each: (faults.id_of(each.finding), _why_not_counted(each.finding))):
+        first = members[0].finding
+        fault = None if _why_not_counted(first) else by_id.get(faults.id_of(first))
+        unread = len({id(host) for host, _ in members if host.faults_before is None})
+        found.append(ListedFault(faults.id_of(first), members, fault, unread))
+    for alike in grouped((each for each in found if each.is_open), lambda each: each.symptom):
+        for each in alike:
+            each.has_a_lookalike = len(alike) > 1
+    return sorted(found, key=lambda each: (not each.fails, STANDINGS.index(each.standing)))
+
+
+def _why_not_counted(finding: Finding) -> str | None:
+    return finding.standing if finding.standing in _OPENINGS else None
