@@ -115,9 +115,7 @@ class Answer:
         if not busiest.seconds:
             return f"{self.subject}: {self._occupants()} may run there; CPU time is unknown"
         used = f"{busiest.owner} has used the most since it started, {busiest.about}{duration(busiest.seconds)}"
-        left_out = (
-            ". A host process that may also run on other CPUs is not ranked" if len(ranked) < len(found.uses) else ""
-        )
+        left_out = ". Host processes that can also use other CPUs are left out" if len(ranked) < len(found.uses) else ""
         return f"{self.subject}: {used}{left_out}"
 
     def _occupants(self) -> str:

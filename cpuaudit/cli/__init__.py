@@ -88,7 +88,7 @@ def _without_typed_passwords(message: str) -> str:
 @click.version_option(__version__, prog_name="cpuaudit")
 @verbosity.option
 def main() -> None:
-    """Find Kubernetes workloads that run on the wrong CPUs. It only reads.
+    """Find Kubernetes workloads that run on the wrong CPUs. A scan only reads.
 
     \b
     Start with:  cpuaudit scan --demo

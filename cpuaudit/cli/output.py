@@ -149,12 +149,12 @@ class Output:
 
     def _show_report(self, report: Report, show_all: bool) -> None:
         from cpuaudit.render import table
-        from cpuaudit.render.view import gaps, headline
+        from cpuaudit.render.view import gaps, incomplete
 
         failed = [host for host in report.hosts if host.status == "failed"]
         if self._format != "table":
             show(pieces(report, self._format))
-        elif len(report.hosts) > 1 or not failed or report.comparison:
+        elif len(report.hosts) > 1 or not failed or report.comparison or report.systems:
             colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
             show(table.render(report, show_all=show_all, width=_terminal_width(), colour=colour))
             if os.path.sameopenfile(1, 2):  # the table has the causes, and the verdict stays the last line
@@ -162,7 +162,8 @@ class Output:
         # Whoever reads only standard error still learns why nothing was proved.
         causes = [*(line for gap in gaps.of_unread(failed) for line in gap.lines), *report.problems]
         if not causes and report.verdict == "incomplete":
-            causes = [f"{headline.cause_of_incomplete(report)}. {headline.next_step(report)}"]
+            lacking = incomplete.shortfall(report)
+            causes = [f"{lacking.missing}; {lacking.step}"]
         for cause in causes:
             complain(cause)
 

@@ -12,9 +12,7 @@ from cpuaudit.cli.output import Output
 
 @click.command("report", short_help="Show saved results, or one fault, system or namespace.")
 @click.argument("saved", metavar="SAVED.json...", nargs=-1, required=True)
-@click.option(
-    "--policy", metavar="FILE", help="Judge by this file's waivers and severities, and not by the saved ones."
-)
+@click.option("--policy", metavar="FILE", help="Use this file's waivers and severities instead of the saved ones.")
 @click.option("--fault", "fault_ids", metavar="ID", multiple=True, help="Report only on this fault.")
 @click.option("--system", "systems", metavar="NAME", multiple=True, help="Report only on this system's hosts.")
 @click.option("-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Report only on this namespace.")

@@ -31,7 +31,7 @@ from cpuaudit.cli.output import complain
 )
 @options.system
 def command(listen: str, root: str, policy: str | None, interval: float, system: str | None) -> None:
-    """Run the monitor without collectd. /metrics is for Prometheus, and /healthz says whether reads go on.
+    """Run the monitor without collectd. /metrics is for Prometheus, and /healthz says if the host is still read.
 
     In a pod, set CPUAUDIT_NODE_NAME and CPUAUDIT_POD_UID from the downward API.
     """

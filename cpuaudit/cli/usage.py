@@ -22,14 +22,18 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 )
 @click.option("--since", metavar="DURATION", help="The period up to now, such as 12h or 30d.  [default: 30d]")
 @click.option(
-    "--month", metavar="[YYYY-MM]", is_flag=False, flag_value="last", help="A calendar month in UTC; alone, last month."
+    "--month",
+    metavar="[YYYY-MM]",
+    is_flag=False,
+    flag_value="last",
+    help="A calendar month in UTC; with no value, last month.",
 )
 @click.option(
     "--by",
     type=click.Choice(["namespace", "host", "system"]),
     default="namespace",
     show_default=True,
-    help="Give a row to each of these.",
+    help="Group the rows by this.",
 )
 @click.option("--token-file", type=click.File("rb"), metavar="FILE", help="A bearer token; or set CPUAUDIT_TOKEN.")
 @click.option(

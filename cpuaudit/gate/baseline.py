@@ -53,6 +53,8 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
             "the baseline and the result cover different namespaces or faults; "
             "save both with the same -n and --fault, or with neither"
         )
+    if before and after.systems:
+        before = replace(before, hosts=[host for host in before.hosts if host.system_or_label in after.systems])
     after = decide(replace(after, hosts=list(map(_as_scanned, after.hosts))), policy)
     pairs = pair_hosts(replace(before, hosts=list(map(_as_scanned, before.hosts))), after) if before else []
     baseline, hosts = _Baseline(before, pairs), {}

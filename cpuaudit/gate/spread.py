@@ -19,7 +19,7 @@ def with_faults_before(hosts: list[Host], baseline_of: dict[int, Host]) -> list[
         if old is None or not old.was_read:
             return None
         ids: set[str] = set()
-        for finding in old.findings:
+        for finding in (each for each in old.findings if not each.waiver):
             # A baseline of release 1.1 or earlier names no causes, so its findings go by their rule and workload.
             ids.update([finding.fault] if finding.fault else ids_by_subject.get(_subject(finding), ()))
         return tuple(sorted(ids))

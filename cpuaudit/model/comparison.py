@@ -16,7 +16,8 @@ class Difference:
     @property
     def namespace(self) -> Optional[str]:
         """The namespace of the container whose pool changed. None for a host's own setting."""
-        return "".join(self.subject.split("/")[-3:-2]) if self.what == "pool" else None
+        names = self.subject.split("/")
+        return names[-3] if self.what == "pool" and len(names) >= 3 else None
 
     @property
     def system(self) -> Optional[str]:

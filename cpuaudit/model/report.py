@@ -151,12 +151,6 @@ class Finding:
         return bool(self.container or self.container_id)
 
     @property
-    def namespaces(self) -> tuple[str, ...]:
-        """The namespaces of the containers that it is about, or that it disturbs."""
-        names = (self.namespace, *(each.namespace for each in (*self.members, *self.victims)))
-        return tuple(dict.fromkeys(filter(None, names)))
-
-    @property
     def standing(self) -> str:
         """The finding's severity, or a word for why it does not count: it is waived, or only the baseline has it."""
         if self.change and not self.present:
@@ -236,6 +230,7 @@ class Host:
     pending_pods: tuple[Member, ...] = ()  # on this node, or on none yet
     via: Optional[str] = None  # the controller through which it was reached
     remedies: tuple[Remedy, ...] = ()  # one for each fault that its findings name
+    findings_left_out: int = 0  # its errors and warnings outside the part that the result was cut down to
     # Only from `check`, if the baseline read this host: the IDs of the faults that it had then.
     faults_before: Optional[tuple[str, ...]] = field(default=None, metadata=_OMITTED_IF_NONE)
     # Only in a plan, whose other fields describe the host as it would be.
@@ -254,6 +249,18 @@ class Host:
         """Return whether an earlier finding would have been found again, if it were still true."""
         has_run = self.run_of(finding.rule).outcome in ("full", "partial")
         return has_run and set(finding.rests_on).issubset(self.inputs)
+
+    def namespaces_of(self, finding: Finding) -> tuple[str, ...]:
+        """Return the namespaces that a finding is about, or that it disturbs. A kubelet that is down disturbs all."""
+        names = [finding.namespace, *(each.namespace for each in (*finding.members, *finding.victims))]
+        if finding.is_outage:
+            names += (each.namespace for each in self.containers)
+        return tuple(dict.fromkeys(filter(None, names)))
+
+    @property
+    def system_or_label(self) -> str:
+        """The name by which `--system` chooses it."""
+        return self.system or self.label
 
     @property
     def label(self) -> str:

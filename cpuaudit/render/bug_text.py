@@ -10,7 +10,7 @@ from typing import NamedTuple, Union
 
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Finding, Host, Report
-from cpuaudit.render.view import faults, findings, gaps, gate, headline, plan, remarks, remedies, sentences
+from cpuaudit.render.view import faults, findings, gaps, gate, headline, plan, remarks, remedies
 from cpuaudit.render.view import hosts as host_view
 from cpuaudit.render.view.faults import ListedFault
 from cpuaudit.render.view.findings import Group, Located
@@ -18,9 +18,9 @@ from cpuaudit.rules import MAIN_RULE
 from cpuaudit.sources.own_reports import QUOTATIONS_HEADING
 from cpuaudit.text import count, distinct, duration, listing, printable
 
-MOST_LINES = 40
-MOST_HOSTS = 10
-MOST_ALIKE = 3  # findings of one workload that say the same
+_MOST_LINES = 40
+_MOST_CONFIGURATIONS = 10
+_MOST_ALIKE = 3  # findings of one workload that say the same
 
 # The template's headings, each with what a person has to fill in there.
 TEMPLATE = {
@@ -43,7 +43,7 @@ class _List(NamedTuple):
     """Lines, of which at most some are shown. A quotation is indented, and so needs no escaping."""
 
     lines: list[str]
-    most: int = MOST_LINES
+    most: int = _MOST_LINES
     is_quotation: bool = False
 
 
@@ -61,10 +61,10 @@ def compose(report: Report, escape: Callable[[str], str]) -> str:
     hosts = [host for host in host_view.by_name(report.hosts) if id(host) in with_faults or not shown]
     written: dict[str, list[_Block]] = {
         "Brief Description": [*_brief(report, every, shown)],
-        "Severity": [f"cpuaudit found {findings.tally(report.findings)}."],
+        "Severity": [f"cpuaudit's findings: {findings.tally(report.findings) if report.findings else 'none'}."],
         "Expected Behavior": [*_expected(shown, hosts)],
         "Actual Behavior": [*_actual(report, shown)],
-        "System Configuration": [_List(list(map(configuration, hosts)), MOST_HOSTS)],
+        "System Configuration": [_List(list(map(configuration, hosts)), _MOST_CONFIGURATIONS)],
         "Branch/Pull Time/Commit": [_List(distinct(filter(None, map(build, hosts))) or [UNKNOWN_BUILD])],
         "Timestamp/Logs": [remarks.when_read(hosts), *_quotations(shown, is_fleet=len(report.hosts) > 1)],
     }
@@ -87,7 +87,7 @@ def _text_of(block: _Block, escape: Callable[[str], str]) -> str:
 def _brief(report: Report, every: list[ListedFault], shown: list[ListedFault]) -> Iterator[_Block]:
     """Yield a line for each fault. One fault alone is one bug, so its sentence is the whole description."""
     if len(shown) == 1 and shown[0].fault and not report.plan:
-        yield f"{shown[0].symptom} {sentences.on_hosts(shown[0].hosts, faults.MOST_HOSTS)}."
+        yield f"{'; '.join(map(str, shown[0].effects))}."
     else:
         yield f"{report.verdict.upper()}: {headline.headline(report, every)}"
         if shown:
@@ -131,7 +131,7 @@ def _coverage(report: Report) -> Iterator[_Block]:
     lines = [
         *report.problems,
         *remarks.about_waivers(report),
-        *(f"{listing(gap.labels, faults.MOST_HOSTS)}: {gap.example}" for gap in shared),
+        *(gap.line for gap in shared),
         *map(remarks.about_outlier, report.outliers),
         *report.notes,
     ]
@@ -154,11 +154,11 @@ def _remedy(fault: Fault, *, is_fleet: bool) -> Iterator[_Block]:
 
 
 def _lines_of(group: Group, is_fleet: bool) -> Iterator[str]:
-    for host, finding in group.in_order[:MOST_ALIKE]:
+    for host, finding in group.in_order[:_MOST_ALIKE]:
         subject = " ".join(filter(None, (_container(finding), f"on {host.label}" if is_fleet else "")))
         used = f"; used {duration(finding.cpu_seconds)} of CPU" if finding.present and finding.cpu_seconds else ""
         yield f"{subject}{': ' if subject else ''}{group.told}{used}"
-    if others := len(group.members[MOST_ALIKE:]):
+    if others := len(group.members[_MOST_ALIKE:]):
         yield f"and the same for {others} more{f' of {group.workload}' if group.workload else ''}"
 
 

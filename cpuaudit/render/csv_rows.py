@@ -18,7 +18,7 @@ _FIELDS = (
     *("pool", "qos", "assigned", "cgroup", "affinity"),
 )
 _JUDGEMENT = ("cpus", "why", "verdict", "rules", "cpu_seconds")
-_LATER_COLUMNS = ("host_rules", "host_gaps", "host_faults", "faults", "causes", "waived")
+_LATER_COLUMNS = ("host_rules", "host_gaps", "host_faults", "host_causes", "faults", "causes", "waived")
 _RUN_COLUMNS = ("taken_at", "only")
 _PLAN_COLUMNS = (
     *("system", "host", "status", "namespace", "workload", "pod", "container", "pool_before", "cpus_before"),
@@ -31,25 +31,25 @@ def render(report: Report) -> str:
     if report.plan:
         planned = ((*row, host.taken_at, part) for host in hosts for row in _planned(host))
         return as_csv([(*_PLAN_COLUMNS, *_RUN_COLUMNS), *planned])
-    rows: list[Iterable[object]] = [("system", "host", "status", *_FIELDS, *_JUDGEMENT, *_LATER_COLUMNS, *_RUN_COLUMNS)]
-    for host in hosts:
-        place, read = (host.system, host.name or host.source, host.status), host.taken_at if host.was_read else None
-        own = [each for each in host.findings if each.present and not each.is_about_a_container]
-        about_host = (" ".join(distinct(finding.rule for finding in own)), "; ".join(host.gaps), _ids_of(own))
-        blank = [None] * len((*_FIELDS, *_JUDGEMENT))
-        for cells, findings in list(_containers(host)) or [(blank, [])]:
-            causes = distinct(faults.remedy_for(host, each).title for each in findings)
-            waivers = distinct(
-                f"{until(each.waiver)}: {each.waiver.reason}" for each in (*findings, *own) if each.waiver
-            )
-            rows.append(
-                (*place, *cells, *about_host, _ids_of(findings), "; ".join(causes), "; ".join(waivers), read, part)
-            )
-    return as_csv(rows)
+    heading = ("system", "host", "status", *_FIELDS, *_JUDGEMENT, *_LATER_COLUMNS, *_RUN_COLUMNS)
+    return as_csv([heading, *((*row, part) for host in hosts for row in _rows_of(host))])
 
 
-def _ids_of(findings: list[Finding]) -> str:
-    return " ".join(distinct(map(faults.id_of, findings)))
+def _rows_of(host: Host) -> Iterator[Iterable[object]]:
+    place, read = (host.system, host.name or host.source, host.status), host.taken_at if host.was_read else None
+    own = [each for each in host.findings if each.present and not each.is_about_a_container]
+    about_host = (" ".join(distinct(finding.rule for finding in own)), "; ".join(host.gaps), *_faults_of(host, own))
+    blank = [None] * len((*_FIELDS, *_JUDGEMENT))
+    for cells, findings in list(_containers(host)) or [(blank, [])]:
+        waivers = distinct(each.waiver for each in (*findings, *own) if each.waiver)
+        waived = "; ".join(f"{until(waiver)}: {waiver.reason}" for waiver in waivers)
+        yield *place, *cells, *about_host, *_faults_of(host, findings), waived, read
+
+
+def _faults_of(host: Host, findings: list[Finding]) -> tuple[str, str]:
+    """Return the IDs of some findings' faults, and their causes."""
+    causes = distinct(faults.remedy_for(host, each).title for each in findings)
+    return " ".join(distinct(map(faults.id_of, findings))), "; ".join(causes)
 
 
 def _planned(host: Host) -> Iterator[Iterable[object]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 from dataclasses import replace
 from importlib.resources import files
 
@@ -23,6 +24,7 @@ _SCRIPTS = (
     *("map.js", "hosts.js", "containers.js", "bug.js", "address.js", "page.js"),
 )
 _TEXT_WIDTH = 120
+_LONG_RUN = re.compile(r".*?\S{36}|.+", re.DOTALL)  # text, up to 36 characters into a word
 
 
 def render(report: Report) -> str:
@@ -54,7 +56,7 @@ def render(report: Report) -> str:
         before=_before_the_plan,
         count=count,
         bug_report=Markup.escape(bug_text.render(report)),
-        on_hosts=Markup.escape(table.on_hosts(report, _TEXT_WIDTH)),
+        on_hosts=_breakable(table.on_hosts(report, _TEXT_WIDTH)),
         # With no "<" in it, no name can end the element that holds it.
         data=Markup(json.dumps(PageData(report, listed).packed(), separators=(",", ":")).replace("<", "\\u003c")),
         style=Markup(read("report.css")),
@@ -68,7 +70,12 @@ def _in_full(fault: faults.ListedFault, report: Report) -> Markup:
     """Return a fault as the terminal shows it, for a page whose script is blocked."""
     page = TextPage(_TEXT_WIDTH)
     table_faults.add_in_full(page, fault, report)
-    return Markup.escape(str(page))
+    return _breakable(str(page))
+
+
+def _breakable(text: str) -> Markup:
+    """Let long paths wrap on a phone, which no style can do where styles are blocked."""
+    return Markup("<wbr>").join(_LONG_RUN.findall(text))
 
 
 def _before_the_plan(host: Host) -> Host:

@@ -7,9 +7,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from cpuaudit.model.report import Finding, Host, Report
 from cpuaudit.render.view import faults as fault_view
-from cpuaudit.render.view import headline, plan, remarks
+from cpuaudit.render.view import plan, remarks
 from cpuaudit.render.view.findings import marks_of
 from cpuaudit.render.view.hosts import by_name, is_unproved
+from cpuaudit.render.view.incomplete import shortfall
 from cpuaudit.rules import HOST_RULES, MAIN_RULE, RULES, faults
 from cpuaudit.rules.changes import lost_pinning
 from cpuaudit.text import printable
@@ -60,8 +61,8 @@ def _add_the_run(root: Element, report: Report) -> None:
     suite = Element("testsuite", name="cpuaudit")
     is_unexplained = report.verdict == "incomplete" and root.find(".//error") is None
     if report.problems or is_unexplained:
-        missing = [headline.cause_of_incomplete(report), headline.next_step(report) or ""]
-        _add(_case(suite, "coverage"), "error", report.problems or missing)
+        lacking = shortfall(report)
+        _add(_case(suite, "coverage"), "error", report.problems or [lacking.missing, lacking.next_step])
     remarks_by_case = {
         "part": list(filter(None, [remarks.about_the_part(report)])),
         "settings": list(map(remarks.about_outlier, report.outliers)),

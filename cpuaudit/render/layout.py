@@ -32,6 +32,10 @@ class TextPage:
     def __str__(self) -> str:
         return "\n".join(self._lines).strip("\n") + "\n"
 
+    @property
+    def rows_used(self) -> int:
+        return len(self._lines)
+
     def blank(self) -> None:
         if self._lines and self._lines[-1]:
             self._lines.append("")

@@ -60,10 +60,10 @@ class PageData:
         report = self._report
         comparison = report.comparison
         of_a_plan = report.plan and plan.disclaimer(report.plan)
-        about_the_run = (of_a_plan, remarks.about_the_part(report), *report.problems, *remarks.about_waivers(report))
+        about_the_run = (of_a_plan, remarks.about_the_part(report), *report.problems)
         return {
             "standings": finding_view.STANDINGS,
-            "countedAs": host_view.COUNTED_AS,
+            "countedAs": host_view.words_for_standings(report),
             "poolLetters": cpu_map.POOL_LETTERS,
             "mainRule": MAIN_RULE.name,
             "bugTemplate": bug_text.TEMPLATE,
@@ -80,12 +80,14 @@ class PageData:
         return {
             "label": host.label,
             "system": host.system,
-            "target": host.source if host.method == "ssh" and re.fullmatch(r"\w[\w@.:-]*", host.source) else "HOST",
+            "target": _address_of(host),
             "scanTarget": faults.target_of(host, self._report),
             "anchor": self._anchors.of(host),
             "standing": host_view.standing_of(host),
             "status": host_view.status_of(host),
             "wasRead": host.was_read,
+            "isUnproved": host_view.is_unproved(host),
+            "leftOut": host.findings_left_out,
             "readAt": host.taken_at and remarks.time_in_words(host.taken_at),
             "platformCpus": _listed(host.cpus.platform),
             "platform": platform,
@@ -138,7 +140,7 @@ class PageData:
             "container": finding_view.container_of(finding) if finding.is_about_a_container else None,
             "id": finding.container_id,
             "uid": container.pod_uid if container else None,
-            "namespaces": finding.namespaces,
+            "namespaces": host.namespaces_of(finding),
             "message": finding.message,
             "cpusInWords": finding.cpus.in_words if finding.cpus else None,
             "cpus": _listed(finding.cpus if finding.present else None),
@@ -218,6 +220,12 @@ def _gate_word(finding: Finding) -> str | None:
     if not finding.is_open:
         return None
     return "failing" if finding.fails else "not failing"
+
+
+def _address_of(host: Host) -> str:
+    """Return what to call a host in a command, or a harmless word if its name is no address."""
+    name = host.source if host.method == "ssh" else host.name or ""
+    return name if re.fullmatch(r"\w[\w@.:-]*", name) else "HOST"
 
 
 def _evidence_of(host: Host) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from cpuaudit.model.report import Host, Report
 from cpuaudit.monitor import metrics
 from cpuaudit.monitor.exposition import of_host, text
 from cpuaudit.monitor.metrics import Gauge
+from cpuaudit.render.view.hosts import by_name
 from cpuaudit.rules import faults
 from cpuaudit.text import grouped
 
@@ -24,7 +25,7 @@ def render(report: Report) -> str:
     scope = [(label, ",".join(names)) for label, names in part.items() if names]
     samples: list[Gauge] = []
     for gauges_of in (_faults, _when_read) if report.chosen_faults else (_faults, metrics.gauges, _when_read):
-        for host in report.hosts:
+        for host in by_name(report.hosts):
             if not host.is_gone_or_offline:
                 samples += of_host(host.name or host.label, host.system, gauges_of(host))
     for waiver in report.expiring_waivers:

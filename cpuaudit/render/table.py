@@ -13,6 +13,7 @@ _FEW_HOSTS = 3  # more than these are summarised
 _MOST_NAMES = 3
 _MOST_PLANNED_HOSTS = 8
 _MOST_LINES = 20
+_MOST_NOTES = 8
 
 
 def render(report: Report, *, show_all: bool = False, width: int = 80, colour: bool = False) -> str:
@@ -89,7 +90,7 @@ class _Table:
             page.say(f"The plan: {plan.change_in_words(report.plan)}")
         for line in (*headline.other_problems(report), *remarks.about_waivers(report)):
             page.say(line, tone="warning")
-        for note in report.notes:
+        for note in page.first(report.notes, _MOST_NOTES, "note"):
             page.say(f"Note: {note}")
         if report.comparison:
             page.heading(gate.reason(report))
@@ -112,9 +113,9 @@ class _Table:
 
     def _outliers(self) -> None:
         if self._report.outliers:
-            self._page.heading("Hosts whose settings differ from their like")
+            self._page.heading("Hosts with unusual settings")
         for outlier in self._page.first(self._report.outliers, _MOST_LINES, "setting"):
-            most = len(outlier.hosts) if self._show_all else remarks.MOST_HOSTS
+            most = len(outlier.hosts) if self._show_all else remarks.MOST_OUTLIERS
             self._page.say(remarks.about_outlier(outlier, most), 2)
 
     def _each_host(self) -> None:
@@ -134,7 +135,7 @@ class _Table:
                 self._page.say(gaps.with_label(gap.hosts[0], gap.texts[0]), 2)
                 continue
             most = len(gap.hosts) if self._show_all else _MOST_NAMES
-            self._page.say(sentences.on_hosts(gap.labels, most).removeprefix("on "), 2, hang=4)
+            self._page.say(sentences.hosts_in_words(gap.labels, most), 2, hang=4)
             self._page.say(gap.example, 4)
 
     def _notes(self) -> None:

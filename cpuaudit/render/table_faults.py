@@ -5,12 +5,14 @@ from __future__ import annotations
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Report
 from cpuaudit.render.layout import TextPage
-from cpuaudit.render.view import findings, remarks, remedies, sentences
-from cpuaudit.render.view.faults import MOST_HOSTS, ListedFault
+from cpuaudit.render.view import findings, remarks, remedies
+from cpuaudit.render.view.faults import ListedFault
 from cpuaudit.render.view.findings import Section
+from cpuaudit.render.view.sentences import MOST_HOSTS, hosts_in_words
 from cpuaudit.text import count, grouped, in_natural_order, listing
 
 _HANG = 4
+_MOST_ROWS = 21  # that the faults may take, below the verdict on a screen of 24
 _MOST_SETTLED = 8  # lines on what is waived or gone
 _MOST_GROUPS = 8  # in a fleet
 _MOST_PODS = 3
@@ -24,29 +26,54 @@ def add_list(page: TextPage, faults: list[ListedFault], *, is_fleet: bool) -> No
         return
     page.blank()
     width = max((len(each.standing) for each in counted), default=0)
-    for each in counted:
-        _add_line(page, each, f"{each.standing:<{width}} {each.id}  {each.summary}", is_fleet=is_fleet)
+    labels = [f"{each.standing:<{width}} {each.id} " for each in counted]
+    trial = TextPage(page.width)
+    for each, label in zip(counted, labels):
+        _add_lines(trial, each, label, is_fleet=is_fleet)
+    add = _add_lines if trial.rows_used <= _MOST_ROWS or page.show_all else _add_briefly
+    for each, label in zip(counted, labels):
+        add(page, each, label, is_fleet=is_fleet)
     for each in page.first(settled, _MOST_SETTLED, "waived or past fault"):
-        _add_line(page, each, f"{each.opening}: {each.summary}", is_fleet=is_fleet)
+        _add_lines(page, each, f"{each.opening}:", is_fleet=is_fleet)
     page.blank()
 
 
-def _add_line(page: TextPage, fault: ListedFault, what: str, *, is_fleet: bool) -> None:
-    """Add one fault's line. If the page is too narrow for it, its hosts go on the next."""
+def _add_lines(page: TextPage, fault: ListedFault, label: str, *, is_fleet: bool) -> None:
+    """Add one fault's line, and one for each of its other effects. On a narrow page, its hosts go on the next row."""
+    first, *others = fault.effects
+    what = f"{label} {first.sentence}{fault.distinction}"
     change = f"[{fault.since_the_baseline}]" if fault.since_the_baseline else ""
-    # The fewer hosts it has, the more their names matter.
-    fewest = len(fault.hosts) if len(fault.hosts) <= MOST_HOSTS else 1
-    places = [
-        sentences.on_hosts(fault.hosts, most) if is_fleet else "" for most in (MOST_HOSTS, max(2, fewest), fewest)
-    ]
-    fitting = next((place for place in places if _HANG + len(f"{place} {change}".strip()) <= page.width), places[-1])
-    where = f"{fitting} {change}".strip()
-    if len(what) + 1 + len(where) <= page.width:
-        page.tagged(f"{what} {where}".strip(), fault.standing, _HANG)
-        return
-    page.tagged(what, fault.standing, _HANG)
-    for part in [where] if _HANG + len(where) <= page.width else [fitting, change]:
-        page.say(part, _HANG)
+    room = page.width - _HANG - len(change) - 1
+    parts = list(filter(None, (_place(first.hosts, room) if is_fleet else "", change)))
+    if len(" ".join((what, *parts))) <= page.width:
+        page.tagged(" ".join((what, *parts)), fault.standing, _HANG)
+    else:
+        page.tagged(what, fault.standing, _HANG)
+        for row in [" ".join(parts)] if _HANG + len(" ".join(parts)) <= page.width else parts:
+            page.say(row, _HANG)
+    for effect in others:
+        page.say(f"also: {effect}", _HANG)
+
+
+def _add_briefly(page: TextPage, fault: ListedFault, label: str, *, is_fleet: bool) -> None:
+    """Add a fault's line with its hosts and other effects only counted, so that many faults fit on one screen."""
+    first, *others = fault.effects
+    where = f" on {_one_or_count(first.hosts)}" if is_fleet else ""
+    more = f", and {count(len(others), 'more effect')}" if others else ""
+    change = f" [{fault.since_the_baseline}]" if fault.since_the_baseline else ""
+    page.tagged(f"{label} {first.sentence}{where}{more}{change}", fault.standing, _HANG)
+
+
+def _one_or_count(labels: list[str]) -> str:
+    return labels[0] if len(labels) == 1 else count(len(labels), "host")
+
+
+def _place(labels: list[str], room: int) -> str:
+    """Say where a fault is, with as many names as fit. A rare fault's hosts are all named, whatever the room."""
+    most = MOST_HOSTS
+    while len(labels) > MOST_HOSTS and most > 1 and len(f"on {hosts_in_words(labels, most)}") > room:
+        most -= 1
+    return f"on {hosts_in_words(labels, most)}"
 
 
 def add_info(page: TextPage, faults: list[ListedFault], *, is_fleet: bool) -> None:
@@ -63,8 +90,7 @@ def add_info(page: TextPage, faults: list[ListedFault], *, is_fleet: bool) -> No
 def add_in_full(page: TextPage, listed: ListedFault, report: Report) -> None:
     """Add a fault's cause, its findings with their evidence, and its steps."""
     is_fleet = len(report.hosts) > 1
-    where = f" on {listed.hosts[0] if len(listed.hosts) == 1 else count(len(listed.hosts), 'host')}" if is_fleet else ""
-    page.heading(f"{listed.label}: {listed.symptom}{where}", listed.standing)
+    page.heading(listed.line if is_fleet else f"{listed.label}: {listed.effects[0].sentence}", listed.standing)
     if listed.fault:
         page.say(f"Cause: {listed.fault.title}", 2)
     most_pods = _MOST_PODS if (is_fleet or report.plan) and not page.show_all else None

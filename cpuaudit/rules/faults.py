@@ -33,7 +33,7 @@ def of(report: Report) -> tuple[Fault, ...]:
 
 
 def most_urgent_first(report: Report) -> list[tuple[Host, Finding]]:
-    """Return every finding with its host: the most urgent first, and then by the host's name."""
+    """Return every finding with its host: the most urgent first, then new ones, and then by the host's name."""
     hosts = sorted(report.hosts, key=lambda host: natural(host.label))
     return sorted(((host, each) for host in hosts for each in host.findings), key=lambda located: _urgency(located[1]))
 
@@ -43,8 +43,9 @@ def id_of(finding: Finding) -> str:
     return finding.fault or stable_id(finding.rule, finding.namespace, finding.workload)
 
 
-def _urgency(finding: Finding) -> tuple[int, bool, bool, int]:
-    return rank(finding.severity), not finding.is_outage, not RULES[finding.rule].is_urgent, RULE_ORDER[finding.rule]
+def _urgency(finding: Finding) -> tuple[int, bool, bool, int, bool]:
+    rule, is_known = RULES[finding.rule], finding.change == "unchanged"
+    return rank(finding.severity), not finding.is_outage, not rule.is_urgent, RULE_ORDER[rule.name], is_known
 
 
 def _fault(fault_id: str, located: list[tuple[Host, Finding]], report: Report) -> Fault:

@@ -10,7 +10,7 @@ from cpuaudit.model.outliers import Outlier
 from cpuaudit.model.report import Host
 from cpuaudit.text import grouped, in_natural_order
 
-_TIMES_AS_MANY = 3  # hosts must have the usual value, before another counts as unusual
+_LEAST_RATIO = 3  # a value is unusual if the usual one is on this many times as many hosts
 
 
 class _Setting(NamedTuple):
@@ -79,6 +79,6 @@ def _among(hosts: list[Host], kind: str, setting: _Setting) -> Iterator[Outlier]
         return  # no value is the usual one
     usual = by_value.pop()
     for unusual in by_value:
-        if len(usual) >= _TIMES_AS_MANY * len(unusual):
+        if len(usual) >= _LEAST_RATIO * len(unusual):
             labels = in_natural_order(label for _, label in unusual)
             yield Outlier(kind, setting.name, usual[0][0], len(usual), unusual[0][0], tuple(labels))

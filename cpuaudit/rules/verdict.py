@@ -66,8 +66,11 @@ def _reaches(severity: Severity, fail_on: FailOn) -> bool:
 
 def _with_notes_on(policy: Policy, report: Report, today: date) -> Report:
     """Replace the notes on expired and unused entries with those on this policy's."""
-    unused_waivers = tuple(waivers.unused_notes(policy, report.hosts, today))
-    unused_entries = tuple(policy_entries.unused_notes(policy, report.hosts))
+    unused_waivers: tuple[str, ...] = ()
+    unused_entries: tuple[str, ...] = ()
+    if not report.is_part:  # what a part does not use, the rest may
+        unused_waivers = tuple(waivers.unused_notes(policy, report.hosts, today))
+        unused_entries = tuple(policy_entries.unused_notes(policy, report.hosts))
     notes = [
         *waivers.expired_notes(policy, today),
         *unused_waivers,

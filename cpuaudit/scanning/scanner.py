@@ -28,7 +28,7 @@ from cpuaudit.sources.api import kubectl, listers, listings
 from cpuaudit.sources.archive import files
 from cpuaudit.sources.host.live import LiveSource
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.text import listing, unknown_name
+from cpuaudit.text import distinct, listing, unknown_name
 from cpuaudit.transports.address import Address, PasswordSource
 from cpuaudit.transports.kube_client import KubeClient
 from cpuaudit.transports.local import LocalShell, LocalTransport
@@ -174,7 +174,7 @@ class Scanner(ExitStack):
         nodes = tuple(cluster.nodes) if cluster and not cluster.problem else ()
         outcomes = [self._with_context(each, nodes, started) for each in outcomes]
         hosts, about_readings = readings.reconcile(list(map(_sourced, outcomes)))
-        self.notes = [*about_readings, *notes]
+        self.notes = distinct((*about_readings, *notes))
         return [replace(outcomes[index], host=host) for index, host in hosts.items()]
 
     def _with_context(self, outcome: Outcome, nodes: tuple[str, ...], started: str) -> Outcome:

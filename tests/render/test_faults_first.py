@@ -64,6 +64,12 @@ def test_a_wide_terminal_has_one_line_for_each_fault(fleet):
     assert [line.split()[0] for line in lines] == ["error"] * 4 + ["warning", "Waived:"]
 
 
+def test_many_faults_fit_on_the_first_screen_too(judge):
+    report = judge(*(healthy(f"w{n}", Container(f"team{n % 18}/app-0", entry="0-1")) for n in range(72)))
+    screen = table.render(report).splitlines()[:24]
+    assert sum(line.endswith("is pinned to platform CPUs 0-1 on 4 hosts") for line in screen) == 18
+
+
 def test_each_faults_cause_and_steps_are_given_once(fleet):
     text = words(fleet)
     assert [text.count(f"Cause: {fault.title}") for fault in fleet.faults] == [1] * 5
@@ -130,22 +136,41 @@ def test_two_gaps_of_one_host_are_both_told(judge):
     assert [gap.example for gap in gaps.of_read([replace(host, gaps=texts)])] == texts
 
 
-def test_one_cause_with_two_effects_names_both_and_the_worse_host_first(judge):
-    drifted = healthy("w1", replica("shop/db-0", entry="8-9", limit="2", cgroup="12-13"))
-    on_platform = healthy("w2", replica("ran/du-0", entry="8-9", limit="2", cgroup="0-1"))
-    (line,) = summaries(judge(drifted, on_platform))
-    assert line.endswith(
-        ": ran/du is pinned to platform CPUs 0-1, and shop/db is not on the CPUs that kubelet assigned "
-        "on 2 hosts: w2 and w1"
+def test_a_rare_effect_of_a_common_cause_has_its_own_hosts(judge):
+    def rewritten(name, pod, cgroup):
+        return healthy(name, replica(pod, entry="8-9", limit="2", cgroup=cgroup))
+
+    common = (rewritten(f"w{n}", "ran/du-0", "0-1") for n in range(5))
+    report = judge(*common, rewritten("w7", "pay/api-0", "0-1"), rewritten("w8", "shop/db-0", "12-13"))
+    assert words(report).startswith(
+        "FAIL: 1 fault on 7 hosts. error 8107efcfed13 ran/du is pinned to platform CPUs 0-1 on 5 hosts: w0, w1, w2 and "
+        "2 more also: pay/api is pinned to platform CPUs 0-1 on w7 "
+        "also: shop/db is not on the CPUs that kubelet assigned on w8 Of 7 hosts"
     )
+
+
+def test_a_gate_names_what_is_new_within_a_known_fault(judge):
+    others = [misplaced(f"w{n}") for n in range(5)]
+    worse = healthy("w9", Container("monitor/logstash-0", entry="0-1"))
+    text = words(library.compare(judge(*others, healthy("w9")), judge(*others, worse)))
+    assert text.startswith("FAIL: monitor/logstash is pinned to platform CPUs 0-1 on w9. 5 known errors remain.")
+    assert "on 6 hosts: w9, w0" in text and "1 new, 5 known" in text
+
+
+def test_waived_hosts_hide_no_spread(judge):
+    policy = "waivers: [{rule: workload-on-platform, host: 'lab*', reason: lab}]"
+    waived = [misplaced(f"lab{n}") for n in range(3)]
+    before = judge(*waived, misplaced("w1"), healthy("w2"), policy=policy)
+    after = judge(*waived, misplaced("w1"), misplaced("w2"), policy=policy)
+    assert "was on 1 host, now on 2" in words(library.compare(before, after))
 
 
 def test_faults_that_look_alike_are_told_apart_by_their_cause(judge):
     du = replica("ran/du-0", entry="8-9", limit="2")
     hosts = (healthy(name, du, files=kernel.service(500, name, "8")) for name in ("ptp4l", "chronyd"))
     assert [line.partition(": ")[2] for line in summaries(judge(*hosts))] == [
-        f"ran/du is sharing pinned CPUs with host work (something has pinned {name} ({name}.service) to CPUs that "
-        f"are meant for pods) on {name}"
+        f"ran/du is sharing pinned CPUs with host work on {name} (something has pinned {name} ({name}.service) to "
+        "CPUs that are meant for pods)"
         for name in ("chronyd", "ptp4l")
     ]
 
@@ -236,7 +261,8 @@ def test_a_pass_says_what_was_proved_and_what_remains(judge):
 def test_an_incomplete_result_says_what_is_missing_and_the_next_step(judge, fleet):
     no_faults = decide(replace(fleet, hosts=[host for host in fleet.hosts if not host.findings]))
     assert words(no_faults).startswith(
-        "INCOMPLETE: 7 of 9 hosts could not be read. Next, for subcloud30 and 4 more: check that the host is up."
+        "INCOMPLETE: 7 of 9 hosts could not be read. Next, for subcloud30 and 4 more "
+        "(cannot connect to 10.0.30.2 port 22: No route to host): check that the host is up."
     )
     state = b'{"policyName":"static","defaultCpuSet":"0-3,6-7","entries":{"0b3f1c9e-1":{"app":"4-5"}},"checksum":1}'
     assert (

@@ -1,5 +1,6 @@
 """The page of 400 subclouds, in real headless Chromium."""
 
+import re
 import threading
 from contextlib import contextmanager
 from functools import partial
@@ -74,6 +75,14 @@ def test_choosing_a_fault_and_then_a_host_narrows_everything(fleet):
         assert "subcloud2" not in copied and "monitor" not in copied
 
 
+def test_a_filter_hides_no_doubt(fleet):
+    with fleet("#faults?namespace=telco") as page:
+        expect(page.locator("#counts")).to_contain_text("390 with faults outside this part, 3 clean")
+        expect(page.locator("#doubt")).to_contain_text("7 other hosts could not be audited in full")
+    with fleet("#faults?system=subcloud30") as page:
+        expect(page.locator("#bug-text")).to_contain_text("Nothing was proved: 1 host could not be audited in full.")
+
+
 def test_a_map_marks_only_the_chosen_faults_cpus(fleet):
     for fault, marked in ((FOUNDING_BUG, 2), ("0191cd8acb7a", 0)):
         with fleet(f"#hosts?system=subcloud64&fault={fault}") as page:
@@ -83,7 +92,7 @@ def test_a_map_marks_only_the_chosen_faults_cpus(fleet):
 
 @pytest.mark.parametrize("fault", [FOUNDING_BUG, DRIFT, "fc5a1aacc139", "0191cd8acb7a"])
 def test_a_faults_bug_text_is_that_of_the_command(fleet, scene, fault):
-    """The page cannot know the part's notes, and the command calls one host's result no fleet."""
+    """The command leaves out the label of a result's only host, and says more of what is outside the part."""
     command = cpuaudit("report", scene("hundreds"), "--fault", fault, "-f", "bug").stdout
     with fleet(f"#faults?fault={fault}") as page:
         shown = page.locator("#bug-text").text_content()
@@ -92,10 +101,10 @@ def test_a_faults_bug_text_is_that_of_the_command(fleet, scene, fault):
         names = (f"For {label}:\n\n", f"- on {label}: ", f" on {label}", f"{label} /")
         for name, without in zip(names, ("", "- ", "", "/")):
             command, shown = command.replace(name, without), shown.replace(name, without)
-    notes = ("outside this part", "may have this fault too", "The waiver")
-    assert [line for line in shown.splitlines() if line and not any(each in line for each in notes)] == [
-        line for line in command.splitlines() if line and not any(each in line for each in notes)
-    ]
+    command = re.sub(
+        r" (This host has|These hosts have) .* outside it.|; report without --fault.*|Next: .*\n\n", "", command
+    )
+    assert shown.splitlines() == command.splitlines()
 
 
 def test_back_undoes_one_step(fleet):
@@ -126,8 +135,9 @@ def test_links_work_on_the_next_nights_page(fleet):
         expect(page.locator(".target > summary")).to_contain_text("mon-filebeat-j8kxj / filebeat on subcloud77/")
         expect(page.locator(".target .sources")).to_be_in_viewport()
     with fleet(link.replace("subcloud77", "subcloud5")) as page:
-        expect(page.locator("#notice")).to_contain_text("is not on subcloud5-controller-0 in this report")
-    for gone in ("#faults?fault=0123456789ab", "#f-0123456789ab~subcloud1-controller-0~pod"):
+        expect(page.locator("#notice")).to_contain_text("is not on subcloud5/controller-0 in this report")
+        expect(page.locator(".target > summary h3")).to_have_text("subcloud5/controller-0")
+    for gone in ("#faults?fault=0123456789ab", "#f-0123456789ab~subcloud999-controller-0~pod"):
         with fleet(gone) as page:
             expect(page.locator("#notice")).to_contain_text("Either it has ended, or its hosts were not read")
 
@@ -168,3 +178,5 @@ def test_the_faults_can_be_read_under_jenkins_policy(browser, pages):
         expect(page.locator("pre:target")).to_be_in_viewport()
         expect(page.locator("pre:target")).to_contain_text("pmon-restart kubelet")
         assert page.locator("pre:target").evaluate("each => getComputedStyle(each).whiteSpace") == "pre-wrap"
+        page.set_viewport_size(PHONE)
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]

@@ -66,7 +66,7 @@ def test_a_namespace_narrows_the_report_and_the_verdict(audit):
     shop, both = audit(misplaced(), "-n", "shop"), audit(misplaced(), "-n", "shop", "-n", "monitor")
     assert (shop.status, shop.json["namespaces"], shop.host["findings"]) == (0, ["shop"], [])
     assert [each["namespace"] for each in shop.host["containers"]] == ["shop"]
-    assert "1 finding outside this part" in " ".join(shop.json["notes"])
+    assert shop.host["findings_left_out"] == 1
     assert (both.status, problems(both.host)) == (1, ["error workload-on-platform monitor/mon-filebeat-j8kxj"])
 
 

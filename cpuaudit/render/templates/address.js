@@ -25,10 +25,10 @@ function findTarget(anchor) {
   if (exact || !/^(f|host)-/.test(anchor)) return { target: exact ?? null };
   const [id, host] = anchor.replace(/_\d+$/, "").split("~");
   const startingWith = (start) => findings.find((each) => each.anchor.startsWith(`${start}~`));
-  const onItsHost = host && startingWith(`${id}~${host}`);
-  if (onItsHost) return { target: onItsHost, notice: "The link's pod is not in this report. This is the same finding on the same host." };
-  const elsewhere = startingWith(id);
-  if (elsewhere) return { target: elsewhere, notice: host && `The link's finding is not on ${host} in this report. This is the same finding on ${elsewhere.host.label}.` };
+  const same = startingWith(host ? `${id}~${host}` : id);
+  if (same) return { target: same, notice: host && "The link's pod is not in this report. This is the same finding on the same host." };
+  const itsHost = hosts.find((each) => each.anchor === `host-${host}`);
+  if (itsHost) return { target: itsHost, notice: `The link's finding is not on ${itsHost.label} in this report. That host is ${itsHost.status}.` };
   return { target: null, notice: id.startsWith("f-") ? notHere("The link's finding") : "The link's host is not in this report." };
 }
 

@@ -8,8 +8,8 @@ function bugTextOf(chosen) {
   const affected = (byFault.length ? distinct(byFault.flat().map((each) => each.host)) : [...chosen.hosts]).sort((a, b) => collator.compare(a.label, b.label));
   const builds = distinct(affected.map((host) => host.build).filter(Boolean));
   const written = {
-    "Brief Description": [briefOf(byFault), `This is part of a result: only ${partOf(chosen.filters)}.`],
-    Severity: [`cpuaudit found ${tally(chosen.findings)}.`],
+    "Brief Description": [briefOf(byFault, chosen), `This is part of a result: only ${partOf(chosen.filters)}.`],
+    Severity: [`cpuaudit's findings: ${tally(chosen.findings)}.`],
     "Expected Behavior": expectedOf(byFault.flat(), affected),
     "Actual Behavior": [WORDS.comparedWith, bullets(chosen.moves.map(moveOf)), byFault.map(faultInFull), coverageOf(chosen)],
     "System Configuration": [bullets(affected.map((host) => host.configuration), 10)],
@@ -33,12 +33,13 @@ const groupsOf = (members) => groupBy(members, (each) => `${each.section} ${each
 
 function faultLine(members) {
   const [{ fault, standing }] = mostUrgentFirst(members);
-  return `${fault.opening || `${standing} ${fault.id}`}: ${symptomOf(members)}${fault.distinction} ${onHosts(labelsOf(hostsOf(members)))}`;
+  return `${fault.opening || `${standing} ${fault.id}`}: ${effectsInWords(members)}${fault.distinction}`;
 }
 
-function briefOf(byFault) {
-  if (byFault.length === 1 && byFault[0][0].fault.cause) return `${symptomOf(byFault[0])} ${onHosts(labelsOf(hostsOf(byFault[0])))}.`;
-  return bullets(byFault.map(faultLine)) || "No fault is in this part.";
+function briefOf(byFault, chosen) {
+  if (byFault.length === 1 && byFault[0][0].fault.cause) return `${effectsInWords(byFault[0])}.`;
+  const unproved = numberOf([...chosen.hosts, ...chosen.unproved], (host) => host.isUnproved);
+  return bullets(byFault.map(faultLine)) || (unproved ? `Nothing was proved: ${count(unproved, "host")} could not be audited in full.` : "No fault was found in this part.");
 }
 
 function expectedOf(members, affected) {
@@ -85,10 +86,10 @@ function remedyInWords(fault, members) {
 
 function coverageOf(chosen) {
   const skipped = count(distinct(chosen.hosts.flatMap((host) => host.skippedRules)).length, "rule");
-  const gapLines = chosen.gaps.map((alike) => `${listing(alike.map((each) => each.host.label), 3)}: ${exampleOf(alike)}`);
+  const gapLines = chosen.gaps.map((alike) => `${listing(alike.map((each) => each.host.label), 3)} (${exampleOf(alike)})`);
   return [
     `Coverage: ${judgedOf(chosen.containers)}; ${statusesOf(chosen.hosts)}; ${skipped} skipped.`,
-    bullets([...WORDS.aboutTheRun, ...gapLines, ...chosen.outliers.map((each) => unusualOf(each) + listing(each.labels, 5))]),
+    bullets([...WORDS.aboutTheRun, ...[doubtOf(chosen)].filter(Boolean), ...gapLines, ...chosen.outliers.map((each) => unusualOf(each) + listing(each.labels, 5))]),
   ];
 }
 

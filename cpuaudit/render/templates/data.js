@@ -93,8 +93,10 @@ function select(filters) {
   const withMatches = new Set([...chosenFindings, ...chosenContainers].map((each) => each.host));
   const matchesItself = (each) => !(fault || namespace || rule || pool || verdict) && isThere(each) && hasWords(each, () => [each.label, each.status, ...each.gaps]);
   const chosenHosts = hosts.filter((each) => withMatches.has(each) || matchesItself(each));
+  const hostSet = new Set(chosenHosts);
   return {
     filters,
+    unproved: hosts.filter((each) => each.isUnproved && isThere(each) && !hostSet.has(each)), // these may match too
     hosts: chosenHosts,
     findings: chosenFindings,
     containers: chosenContainers,

@@ -12,14 +12,16 @@ function showFaults(chosen) {
 
 function showFault(members, startsOpen) {
   const [{ fault, standing }] = mostUrgentFirst(members);
+  const [first, ...others] = effectsOf(members);
   const summary = [
     tag(standing),
     " ",
-    el("h3", narrowing({ fault: fault.id }, symptomOf(members) + fault.distinction)),
+    el("h3", narrowing({ fault: fault.id }, first.sentence + fault.distinction)),
     " ",
-    isFleet && el("span.where", hostLinks(hostsOf(members))),
+    isFleet && el("span.where", hostLinks(first.hosts)),
     " ",
     fault.sinceTheBaseline && el("span.tag.outline", sinceTheBaseline(members)),
+    others.map((each) => el("div.also", quiet("also: "), el("b", each.sentence), " ", el("span.where", hostLinks(each.hosts)))),
   ];
   return fold(`details.card.fault.${tone(standing)}`, summary, () => aboutFault(fault, members), startsOpen);
 }

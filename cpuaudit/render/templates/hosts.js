@@ -5,6 +5,7 @@ const FEW_HOSTS = 3; // more than these start folded
 // The worst that is true of a host, by the findings that the filters leave.
 function standingOf(host) {
   const trueOfIt = [host.status === "audited" ? "clean" : host.status, ...chosenOf(host.findings).map((each) => each.standing)];
+  if (host.leftOut || host.findings.some((each) => each.isOpen)) trueOfIt.push("faulty elsewhere");
   return Object.keys(WORDS.countedAs).find((standing) => trueOfIt.includes(standing));
 }
 

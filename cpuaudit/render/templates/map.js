@@ -85,7 +85,7 @@ function aboutCpu(host, cpu, pool) {
     list(`${count(running.length, "container")} may run here`, running, containerLine),
     !host.allPlaced && el("p.quiet", running.length ? "There may be more: the evidence does not place every container." : "The evidence does not show which containers run here."),
     host.allPlaced && !running.length && !absent.length && el("p", pool === "exclusive" ? "Kubelet's state holds it for a container that is gone." : "No container may run here."),
-    el("figure", el("figcaption", "For its load now"), commandBlock(`cpuaudit who ${host.target} --cpus ${cpu}`)),
+    el("figure", el("figcaption", "For its load now, run this where it reaches that host"), commandBlock(`cpuaudit who ${host.target} --cpus ${cpu}`)),
   ];
 }
 

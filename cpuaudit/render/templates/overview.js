@@ -5,11 +5,11 @@ function showCounts(chosen) {
   const ofHosts = numbers.filter(([number]) => number).map((each) => each.join(" ")).join(", ");
   const lines = [
     isFleet && chosen.hosts.length > 0 && `Of ${count(chosen.hosts.length, "host")}: ${ofHosts}.`,
-    `Findings: ${chosen.findings.length ? tally(chosen.findings) : "none"}.`,
+    `Findings: ${tally(chosen.findings)}.`,
     `${judgedOf(chosen.containers)}${isFleet ? "" : `; ${statusesOf(chosen.hosts)}`}.`,
     chosen.hosts.length > 0 && whenRead(chosen.hosts),
   ];
-  return el("p.quiet", { id: "counts" }, lines.filter(Boolean).join(" "));
+  return [el("p.quiet", { id: "counts" }, lines.filter(Boolean).join(" ")), doubtOf(chosen) && el("p.gap", { id: "doubt" }, `${doubtOf(chosen)}.`)];
 }
 
 function showOverview(chosen) {
@@ -18,7 +18,7 @@ function showOverview(chosen) {
   const card = (id, title, items, show) => items.length > 0 && el("div.card", { id }, el("h3", title), paged("ul", items, show, 10));
   return [
     card("unread", "Hosts that could not be read", chosen.gaps.filter(([first]) => !first.host.wasRead), gapLine),
-    card("outliers", "Hosts whose settings differ from their like", chosen.outliers, outlierLine),
+    card("outliers", "Hosts with unusual settings", chosen.outliers, outlierLine),
     isFleet && card("gaps", "Gaps in the evidence", chosen.gaps.filter(([first]) => first.host.wasRead), gapLine),
     card("changes", "Changed since the baseline", chosen.moves, (alike) => el("li", moveOf(alike))),
   ];

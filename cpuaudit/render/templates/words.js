@@ -17,18 +17,22 @@ function amounts(members) {
   return numbers.filter(([, number]) => number).map(([standing, number]) => [standing, amount(number, standing)]);
 }
 
-const tally = (members) => amounts(members).map(([, text]) => text).join(", ") || "no findings";
+const tally = (members) => amounts(members).map(([, text]) => text).join(", ") || "none";
 const mostUrgentFirst = (members) => [...members].sort((a, b) => a.urgency - b.urgency);
 const hostsOf = (members) => distinct(mostUrgentFirst(members).map((each) => each.host));
 
-// What is worst on each host, for some findings of one fault.
-function symptomOf(members) {
+// What is worst on each host, for some findings of one fault: each effect's sentence, with its hosts.
+function effectsOf(members) {
   const worst = groupBy(mostUrgentFirst(members), (each) => each.host).flatMap((ofHost) => groupBy(ofHost, (each) => each.pattern)[0]);
-  const leading = groupBy(worst, (each) => each.pattern);
-  const clauses = leading.slice(0, 2).map((alike) => clause(alike[0].pattern, alike));
-  if (leading.length > 2) clauses.push(`it has ${count(leading.length - 2, "more effect")}`);
-  return clauses.join(", and ");
+  const byPattern = groupBy(worst, (each) => each.pattern);
+  const hostsIn = (alike) => distinct(alike.map((each) => each.host));
+  const onTheSameHosts = (alike) => groupBy(groupBy(alike, (each) => each.namespace), (own) => labelsOf(hostsIn(own)).join()).map((each) => each.flat());
+  const byHosts = byPattern.flatMap(onTheSameHosts);
+  return (byHosts.length <= 4 ? byHosts : byPattern).map((alike) => ({ sentence: clause(alike[0].pattern, alike), hosts: hostsIn(alike) }));
 }
+
+const symptomOf = (members) => effectsOf(members)[0].sentence;
+const effectsInWords = (members) => effectsOf(members).map((each) => `${each.sentence} on ${hostsInWords(labelsOf(each.hosts))}`).join("; ");
 
 function clause(pattern, members) {
   const [subject, number] = subjectOfAll(members);
@@ -47,10 +51,10 @@ function subjectOfAll(members) {
   return [`${count(pods, "pod")} in ${where}`, pods];
 }
 
-function onHosts(labels, most = 3) {
-  if (labels.length === 1) return `on ${labels[0]}`;
+function hostsInWords(labels, most = 3) {
+  if (labels.length === 1) return labels[0];
   const rest = labels.length > most ? [`${labels.length - most} more`] : [];
-  return `on ${count(labels.length, "host")}: ${joined([...labels.slice(0, most), ...rest])}`;
+  return `${count(labels.length, "host")}: ${joined([...labels.slice(0, most), ...rest])}`;
 }
 
 function judgedOf(members) {
@@ -87,6 +91,7 @@ function moveOf(alike) {
   return `${listing(alike.map((each) => each.subject), 5)}: ${alike[0].change}${labels.length ? ` on ${listing(labels, 5)}` : ""}`;
 }
 
+const doubtOf = ({ unproved }) => unproved.length > 0 && `${count(unproved.length, "other host")} could not be audited in full, and may be affected too`;
 const partOf = (filters) => joined(Object.entries(filters).map(([name, value]) => (name === "q" ? `matches of "${value}"` : `${name} ${value}`)));
 
 // The steps of a fault for some of its hosts. The scan that proves the fix reads only those.

@@ -10,14 +10,14 @@ from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Finding, Report
 from cpuaudit.render.view import findings, sentences
 from cpuaudit.render.view.findings import STANDINGS, Located, Section
+from cpuaudit.render.view.sentences import Effect
 from cpuaudit.rules import faults
 from cpuaudit.text import count, grouped, verb
 
-MOST_HOSTS = 3  # that a fault's line names
 _OPENINGS = {
     "waived": "Waived",
-    "unchecked": "Not checked again",
-    "removed": "Gone with its pod or host",
+    "unchecked": "Unchecked",
+    "removed": "Removed with its pod or host",
     "fixed": "Fixed",
 }
 
@@ -27,10 +27,10 @@ class ListedFault:
     """One fault's findings that still count, or those that are waived, fixed, removed or unchecked."""
 
     id: str
-    members: list[Located]  # the most urgent first, then by the host's name
+    members: list[Located]  # the most urgent first, then new ones, then by the host's name
     fault: Fault | None  # None where nothing is left to do
     hosts_unread_before: int = 0  # those of its hosts that the baseline had not read
-    has_a_lookalike: bool = False  # another fault has the same summary
+    has_a_lookalike: bool = False  # another fault has the same first effect
 
     @property
     def standing(self) -> str:
@@ -58,8 +58,9 @@ class ListedFault:
         return findings.sections(self.members)
 
     @cached_property
-    def symptom(self) -> str:
-        return sentences.summary(self.members)
+    def effects(self) -> list[Effect]:
+        """Which workloads it hits, how, and where."""
+        return sentences.effects(self.members)
 
     @property
     def distinction(self) -> str:
@@ -67,14 +68,14 @@ class ListedFault:
         return f" ({findings.mid_sentence(self.fault.title)})" if self.fault and self.has_a_lookalike else ""
 
     @property
-    def summary(self) -> str:
-        """The workload and what is wrong with it."""
-        return self.symptom + self.distinction
+    def hosts_before(self) -> int:
+        """How many hosts had it in the baseline."""
+        return len(self.fault.hosts_before or ()) if self.fault else 0
 
     @property
     def has_spread(self) -> bool:
-        """Whether the baseline had it, on fewer hosts."""
-        return 0 < len(self.fault and self.fault.hosts_before or ()) < len(self.hosts)
+        """Whether it is on more hosts than before, even without those that the baseline had not read."""
+        return 0 < self.hosts_before < len(self.hosts) - self.hosts_unread_before
 
     @property
     def label(self) -> str:
@@ -83,7 +84,7 @@ class ListedFault:
     @property
     def line(self) -> str:
         """The whole fault in one line, as in `error 9fc702625c3b: ran/du is … on 2 hosts: a and b`."""
-        return f"{self.label}: {self.summary} {sentences.on_hosts(self.hosts, MOST_HOSTS)}"
+        return f"{self.label}: {'; '.join(map(str, self.effects))}{self.distinction}"
 
     @property
     def since_the_baseline(self) -> str:
@@ -92,7 +93,7 @@ class ListedFault:
         if not self.is_open or None in changes:
             return ""
         said = "known"
-        if self.has_spread:
+        if 0 < self.hosts_before < len(self.hosts):
             said = self._spread()
         elif not changes["unchanged"]:
             said = "new"
@@ -101,7 +102,7 @@ class ListedFault:
         return said if self.fails else f"{said}; does not fail"
 
     def _spread(self) -> str:
-        before, unread = len(self.fault and self.fault.hosts_before or ()), self.hosts_unread_before
+        before, unread = self.hosts_before, self.hosts_unread_before
         doubt = f", of which {unread} {verb(unread, 'was', 'were')} not read for the baseline" if unread else ""
         return f"was on {count(before, 'host')}, now on {len(self.hosts)}{doubt}"
 
@@ -115,7 +116,7 @@ def listed(report: Report) -> list[ListedFault]:
         fault = None if _why_not_counted(first) else by_id.get(faults.id_of(first))
         unread = len({id(host) for host, _ in members if host.faults_before is None})
         found.append(ListedFault(faults.id_of(first), members, fault, unread))
-    for alike in grouped((each for each in found if each.is_open), lambda each: each.symptom):
+    for alike in grouped((each for each in found if each.is_open), lambda each: each.effects[0].sentence):
         for each in alike:
             each.has_a_lookalike = len(alike) > 1
     return sorted(found, key=lambda each: (not each.fails, STANDINGS.index(each.standing)))

@@ -164,7 +164,8 @@ def kind_of(owner: Finding | ContainerResult) -> str:
     """A workload's kind, shown as a guess where it is one."""
     if not owner.workload_guessed:
         return owner.workload_kind or ""
-    return "DaemonSet or Job" if owner.workload_kind == "DaemonSet" else f"probably a {owner.workload_kind}"
+    unsure = {"DaemonSet": "DaemonSet or Job", "Pod": "owner unknown"}
+    return unsure.get(owner.workload_kind or "", f"probably a {owner.workload_kind}")
 
 
 def marks_of(finding: Finding) -> list[str]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from cpuaudit.model.method import LIVE_METHODS, Method
 from cpuaudit.model.report import Host
 from cpuaudit.render.view.hosts import by_name, is_unproved
+from cpuaudit.render.view.sentences import MOST_HOSTS
 from cpuaudit.text import grouped, listing, shell_word
 
-_FEW_HOSTS = 3
 _WORD = re.compile(r"[^\s`,;()]+")
 _NUMBERED = re.compile(r"\d")
 _ADDRESS_OR_PATH = re.compile(r"[\d/@]|\w\.\w|::")
@@ -35,9 +35,11 @@ class SharedGap(NamedTuple):
     @property
     def lines(self) -> list[str]:
         """A line for each host, or one for all if there are many."""
-        if len(self.hosts) <= _FEW_HOSTS:
-            return list(map(with_label, self.hosts, self.texts))
-        return [f"{listing(self.labels, _FEW_HOSTS)}: {self.example}"]
+        return list(map(with_label, self.hosts, self.texts)) if len(self.hosts) <= MOST_HOSTS else [self.line]
+
+    @property
+    def line(self) -> str:
+        return f"{listing(self.labels, MOST_HOSTS)} ({self.example})"
 
 
 def of_unread(hosts: Iterable[Host]) -> list[SharedGap]:
@@ -55,7 +57,7 @@ def of_read(hosts: Iterable[Host]) -> list[SharedGap]:
 def _shared(hosts: Iterable[Host]) -> list[SharedGap]:
     gaps = ((host, text) for host in by_name(hosts) for text in host.gaps)
     found = []
-    for alike in grouped(gaps, lambda gap: cause_in(*gap)):
+    for alike in grouped(gaps, lambda gap: _key_of(*gap)):
         # One host's second gap of the same form is about something else, so it gets a line of its own.
         by_host = grouped(alike, lambda gap: id(gap[0]))
         for position in range(max(map(len, by_host))):
@@ -64,7 +66,7 @@ def _shared(hosts: Iterable[Host]) -> list[SharedGap]:
     return sorted(found, key=lambda gap: -len(gap.hosts))
 
 
-def cause_in(host: Host, text: str) -> str:
+def _key_of(host: Host, text: str) -> str:
     """Return a gap's text without the words that differ from host to host: names, addresses, keys and numbers."""
     own_names = {host.name, host.system, host.source, host.label, host.via}
     particular = _NUMBERED if host.was_read else _ADDRESS_OR_PATH
@@ -94,7 +96,7 @@ def cause_and_step(text: str) -> tuple[str, str]:
 def most_pressing(hosts: Iterable[Host]) -> SharedGap | None:
     """Return the first gap of the hosts that rule out a pass, for as many of them as share it."""
     unproved = [host for host in by_name(hosts) if is_unproved(host) and host.gaps]
-    largest = max(grouped(unproved, lambda host: cause_in(host, host.gaps[0])), key=len, default=None)
+    largest = max(grouped(unproved, lambda host: _key_of(host, host.gaps[0])), key=len, default=None)
     return SharedGap(largest, [host.gaps[0] for host in largest]) if largest else None
 
 

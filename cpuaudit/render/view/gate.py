@@ -11,7 +11,7 @@ from cpuaudit.render.view.findings import amounts
 from cpuaudit.render.view.remarks import time_in_words
 from cpuaudit.text import grouped, joined, listing
 
-MOST_SUBJECTS = 5
+_MOST_SUBJECTS = 5
 
 
 def reason(report: Report) -> str:
@@ -68,8 +68,8 @@ def moves(comparison: Comparison) -> list[str]:
     sentences = []
     for alike in grouped(comparison.differences, change_in_words):
         hosts = [label for each in alike for label in (comparison.moved_on or {}).get(each.subject, ())]
-        where = f" on {listing(hosts, MOST_SUBJECTS)}" if hosts else ""
-        subjects = listing((each.subject for each in alike), MOST_SUBJECTS)
+        where = f" on {listing(hosts, _MOST_SUBJECTS)}" if hosts else ""
+        subjects = listing((each.subject for each in alike), _MOST_SUBJECTS)
         sentences.append(f"{subjects}: {change_in_words(alike[0])}{where}")
     return sentences
 

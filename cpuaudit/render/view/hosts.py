@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.report import ContainerResult, Finding, Host, Skipped
+from cpuaudit.model.report import ContainerResult, Finding, Host, Report, Skipped
 from cpuaudit.render.view.findings import STANDINGS
 from cpuaudit.rules import RULES
 from cpuaudit.text import count, distinct, grouped, natural
@@ -14,15 +14,15 @@ from cpuaudit.text import count, distinct, grouped, natural
 # The worst first. A host is clean only if it was audited and has no error or warning, waived or not.
 HOST_STANDINGS = (
     *("error", "warning", "unreachable", "not scanned", "partly audited", "unchecked", "waived"),
-    *("clean", "not applicable", "offline", "gone"),
+    *("faulty elsewhere", "clean", "not applicable", "offline", "gone"),
 )
 _STANDING_WORDS = {
     "error": "with errors",
     "warning": "with warnings",
     "waived": "with waived faults",
     "unchecked": "with unchecked faults",
+    "faulty elsewhere": "with faults outside this part",
 }
-COUNTED_AS = {standing: _STANDING_WORDS.get(standing, standing) for standing in HOST_STANDINGS}
 _LONGEST_LIST = 24  # characters
 
 
@@ -36,6 +36,8 @@ def status_of(host: Host) -> str:
 def standing_of(host: Host) -> str:
     """The worst thing that is true of a host."""
     true_of_it = {"clean" if host.status == "audited" else status_of(host), *(each.standing for each in host.findings)}
+    if host.findings_left_out:
+        true_of_it.add("faulty elsewhere")
     return next(standing for standing in HOST_STANDINGS if standing in true_of_it)
 
 
@@ -62,11 +64,17 @@ def statuses(hosts: list[Host]) -> str:
     return ", ".join((f"{count(number, 'host')} {first}", *(f"{number} {status}" for status, number in others)))
 
 
-def fleet_sentence(hosts: list[Host]) -> str:
+def words_for_standings(report: Report) -> dict[str, str]:
+    """Return what each standing is called where hosts are counted, the worst first. A plan has only what is new."""
+    words = {**_STANDING_WORDS, "clean": "with no new faults"} if report.plan else _STANDING_WORDS
+    return {standing: words.get(standing, standing) for standing in HOST_STANDINGS}
+
+
+def fleet_sentence(report: Report) -> str:
     """Sum up a fleet, as in `Of 100 hosts: 3 with errors, 1 unreachable, 96 clean`. Each counts by its worst."""
-    counts = Counter(map(standing_of, hosts))
-    parts = (f"{counts[standing]} {word}" for standing, word in COUNTED_AS.items() if counts[standing])
-    return f"Of {count(len(hosts), 'host')}: {', '.join(parts)}"
+    counts = Counter(map(standing_of, report.hosts))
+    parts = (f"{counts[standing]} {word}" for standing, word in words_for_standings(report).items() if counts[standing])
+    return f"Of {count(len(report.hosts), 'host')}: {', '.join(parts)}"
 
 
 def hosts_by_text(hosts: list[Host], texts_of: Callable[[Host], Iterable[str]]) -> dict[str, list[str]]:

@@ -9,14 +9,21 @@ from cpuaudit.model.outliers import Outlier
 from cpuaudit.model.report import Host, Report, WaiverResult
 from cpuaudit.render.view.findings import workload_of
 from cpuaudit.render.view.headline import part_in_words
+from cpuaudit.rules import policy_entries, waivers
 from cpuaudit.text import count, in_natural_order, listing, verb
 
-MOST_HOSTS = 5
+MOST_OUTLIERS = 5  # hosts that a line names
 _ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(.*)")
 
 
 def about_the_part(report: Report) -> str | None:
-    return f"This is part of a result: only {part_in_words(report)}." if report.is_part else None
+    if not report.is_part:
+        return None
+    sentence = f"This is part of a result: only {part_in_words(report)}."
+    if others := sum(host.findings_left_out for host in report.hosts):
+        hosts = verb(len(report.hosts), "This host has", "These hosts have")
+        sentence += f" {hosts} {others} more {verb(others, 'error or warning', 'errors or warnings')} outside it."
+    return sentence
 
 
 def time_in_words(time: str) -> str:
@@ -55,7 +62,12 @@ def _covered_by(waiver: WaiverResult, report: Report) -> str:
     return f"It covers {count(len(covered), 'finding')}, of {listing(subjects, 3)}"
 
 
-def about_outlier(outlier: Outlier, most: int = MOST_HOSTS) -> str:
+def notes_on_the_policy(report: Report) -> list[str]:
+    """Return the notes on expired and unused entries, which belong near the top."""
+    return [note for note in report.notes if note.startswith((waivers.NOTE_OPENING, policy_entries.NOTE_OPENING))]
+
+
+def about_outlier(outlier: Outlier, most: int = MOST_OUTLIERS) -> str:
     """Say how some hosts differ, as in `398 workers have platform CPUs 0-1; these 2 have 0-3: a, b`."""
     number = len(outlier.hosts)
     these = verb(number, "this one has", f"these {number} have")

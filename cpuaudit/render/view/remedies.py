@@ -6,9 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from cpuaudit.model.faults import Fault, FaultStep
+from cpuaudit.render.view.sentences import MOST_HOSTS
 from cpuaudit.text import count, listing
-
-MOST_HOSTS = 3  # that a heading names
 
 
 class Procedure(NamedTuple):
@@ -29,7 +28,7 @@ class Procedure(NamedTuple):
 
 def opening(fault: Fault) -> str:
     """Return the words before a fault's steps, which say where kubectl runs."""
-    where = " (run kubectl, helm and system where they reach the host's cluster)"
+    where = " (run each kubectl, helm or `system` command against that cluster)"
     needs_cluster = any(step.where == "cluster" and step.command for step in fault.steps)
     return f"Remedy{', if you want one' if fault.severity == 'info' else ''}{where if needs_cluster else ''}:"
 

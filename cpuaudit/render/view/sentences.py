@@ -6,29 +6,60 @@ The page builds the same sentences for whatever its filters leave, in templates/
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from cpuaudit.model.report import Finding, Host
-from cpuaudit.render.view.findings import Located, is_about_a_pod, mid_sentence, pod_of, title_of, workload_of
+from cpuaudit.render.view.findings import (
+    Located,
+    is_about_a_pod,
+    labels_of,
+    mid_sentence,
+    pod_of,
+    title_of,
+    workload_of,
+)
 from cpuaudit.rules import RULES
 from cpuaudit.text import count, grouped, in_natural_order, joined
 
-_MOST_NAMES = 2
-_MOST_CLAUSES = 2
+MOST_HOSTS = 3  # that a line names
+_MOST_NAMES = 2  # of workloads, or of namespaces
+_MOST_EFFECTS = 4
 _PLURALS = {"is": "are", "has": "have", "was": "were", "had": "had"}
 _PAST = {"is": "was", "has": "had"}
 _VERB = re.compile(r"(?<=^{subject} )(?:is|has|was|had)\b")
 
 
-def summary(members: list[Located]) -> str:
-    """Say what is worst on each host. The findings come in order, the most urgent first."""
-    by_pattern: dict[str, list[Located]] = {}
-    for of_host in grouped(members, lambda each: id(each.host)):
-        worst, *_ = grouped(of_host, lambda each: pattern_of(*each))
-        by_pattern.setdefault(pattern_of(*worst[0]), []).extend(worst)
-    clauses = [clause(*each) for each in list(by_pattern.items())[:_MOST_CLAUSES]]
-    if len(by_pattern) > _MOST_CLAUSES:
-        clauses.append(f"it has {count(len(by_pattern) - _MOST_CLAUSES, 'more effect')}")
-    return ", and ".join(clauses)
+class Effect(NamedTuple):
+    """One thing that a fault does, and the labels of the hosts on which it does it."""
+
+    sentence: str
+    hosts: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.sentence} on {hosts_in_words(self.hosts)}"
+
+
+def effects(members: list[Located]) -> list[Effect]:
+    """Say what is worst on each host. The findings come in order, the most urgent first.
+
+    A cause can hit one namespace everywhere and another on one host. Each is told apart, unless that makes too many.
+    """
+    worst = [
+        member
+        for of_host in grouped(members, lambda each: id(each.host))
+        for member in grouped(of_host, lambda each: pattern_of(*each))[0]
+    ]
+    by_pattern = grouped(worst, lambda each: pattern_of(*each))
+    by_hosts = [group for alike in by_pattern for group in _on_the_same_hosts(alike)]
+    chosen = by_hosts if len(by_hosts) <= _MOST_EFFECTS else by_pattern
+    return [Effect(clause(pattern_of(*alike[0]), alike), labels_of(alike)) for alike in chosen]
+
+
+def _on_the_same_hosts(members: list[Located]) -> list[list[Located]]:
+    """Split findings by namespace, and join again the namespaces that have them on just the same hosts."""
+    by_namespace = grouped(members, lambda each: each.finding.namespace)
+    together = grouped(by_namespace, lambda alike: tuple(labels_of(alike)))
+    return [[member for alike in namespaces for member in alike] for namespaces in together]
 
 
 def pattern_of(host: Host, finding: Finding) -> str:
@@ -84,9 +115,9 @@ def _subject(members: list[Located]) -> tuple[str, int]:
     return f"{count(pods, 'pod')} in {where}", pods
 
 
-def on_hosts(labels: list[str], most: int) -> str:
-    """Say where something is, as in `on 388 hosts: a, b and 386 more`."""
+def hosts_in_words(labels: list[str], most: int = MOST_HOSTS) -> str:
+    """Count some hosts and name the first, as in `388 hosts: a, b and 386 more`."""
     if len(labels) == 1:
-        return f"on {labels[0]}"
+        return labels[0]
     rest = [f"{len(labels) - most} more"] if len(labels) > most else []
-    return f"on {count(len(labels), 'host')}: {joined([*labels[:most], *rest])}"
+    return f"{count(len(labels), 'host')}: {joined([*labels[:most], *rest])}"

@@ -19,7 +19,7 @@ from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import FilePlace, HostEvidence
 
-_NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence; check it"
+_NO_HOST = "holds no host's files (such as var/lib/kubelet), no bundle and no CPU manager evidence; check the path"
 _NO_KUBELET = "not judged, because no state file, kube-cpusets table or kubelet log is beside them"
 
 
@@ -202,7 +202,7 @@ def _read_must_gather(tree: Tree, location: Location) -> list[HostEvidence]:
     """Read a must-gather's nodes. Its own folders have random names, so they name no system."""
     hosts = list(map(HostEvidence, must_gather.captures_in(tree, location.target)))
     if not hosts:
-        return [unread(location, f"{location.path} is a must-gather with no node in it; check it")]
+        return [unread(location, f"{location.path} is a must-gather with no node in it; gather it again")]
     system = identity.system_in_path((name for name in location.names[:-1] if "must-gather" not in name), None)
     for host in hosts:
         host.capture.system, host.place = system, location.place
