@@ -147,7 +147,7 @@ def _decided(part: Report) -> Report:
     outliers = (replace(each, hosts=tuple(filter(labels.__contains__, each.hosts))) for each in part.outliers)
     comparison = part.comparison
     if comparison:
-        differences = [each for each in comparison.differences if _is_in(part, each)]
+        differences = _differences_in(part, comparison.differences)
         comparison = replace(comparison, differences=differences, proved=None)
     return decide(
         replace(
@@ -159,8 +159,14 @@ def _decided(part: Report) -> Report:
     )
 
 
-def _is_in(part: Report, difference: Difference) -> bool:
-    if difference.namespace is None:
-        return any(host.label == difference.subject for host in part.hosts)
-    hosts = (host for host in part.hosts if difference.system in (None, host.system))
-    return any(each.namespace == difference.namespace for host in hosts for each in host.containers)
+def _differences_in(part: Report, differences: list[Difference]) -> list[Difference]:
+    labels = {host.label for host in part.hosts}
+    # A difference names its system only if the result has several.
+    places = {
+        (system, each.namespace) for host in part.hosts for each in host.containers for system in (host.system, None)
+    }
+    return [
+        each
+        for each in differences
+        if (each.subject in labels if each.namespace is None else (each.system, each.namespace) in places)
+    ]
