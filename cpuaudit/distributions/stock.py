@@ -158,7 +158,7 @@ class Distribution:
     def why_on_platform(self, container: Container) -> str:
         if container.namespace is None:
             return "kubelet treats its pod as platform"
-        return f"kubelet treats pods of `{container.namespace}` as platform"
+        return f"kubelet treats the pods in namespace {container.namespace} as platform"
 
     def platform_mark(self, container: Container) -> PlatformMark:
         """Say what decides whether this kubelet treats a container's pod as platform."""

@@ -18,6 +18,9 @@ class Scope:
 
     def __init__(self, namespaces: Sequence[str], app: str | None = None) -> None:
         self.title = app or ", ".join(namespaces) or None  # None: the whole system, whose old findings do not fail
+        self._whose = ""
+        if self.title:
+            self._whose = f" of {app}" if app else f" in namespace {self.title}"
         self.namespaces = set(namespaces)
         self._named = namespaces  # a chart's namespace may be empty, but one that the user named may be misspelt
         # Many applications share kube-system. There, one's workloads are known by their Helm labels, or by being new.
@@ -49,10 +52,6 @@ class Scope:
 
     def covers(self, namespace: str | None, workload: str | None) -> bool:
         return namespace in self.namespaces or (namespace == SHARED_NAMESPACE and workload in self._shared_workloads)
-
-    @property
-    def _whose(self) -> str:
-        return f" of {self.title}" if self.title else ""
 
     def _judged(self, report: Report) -> list[tuple[Host, ContainerResult]]:
         everything = ((host, container) for host in report.hosts for container in host.judged)

@@ -80,13 +80,13 @@ def test_running_it_again_does_not_turn_it_green(check):
     assert changes(check([misplaced()], [misplaced()], "--namespace", "monitor")) == (1, [("unchanged", True)])
     assert (
         check([misplaced()], [misplaced()], "--namespace", "shop").json["comparison"]["proved"]
-        == "1 container of shop on 1 host, none on platform CPUs"
+        == "1 container in namespace shop on 1 host, none on platform CPUs"
     )
 
 
 def test_no_empty_pass(check):
     result = check([healthy()], [healthy()], "--namespace", "monitor")
-    assert result.status == 3 and "no container of monitor" in result.stderr
+    assert result.status == 3 and "no container in namespace monitor" in result.stderr
     assert check([Host()], [Host()]).status == 3
 
 

@@ -147,7 +147,7 @@ def test_a_newcomer_on_the_platform_is_named_and_passes(gate):
 def test_the_proof_counts_only_its_namespace(tmp_path):
     root = Host([C("shop/web-0"), C("kube-system/web-0", entry="0-1"), C("lab/web-0", entry="0-1")]).write(tmp_path)
     result = cpuaudit("check", root, "--baseline", root, "--namespace", "shop", "-f", "json")
-    assert result.json["comparison"]["proved"] == "1 container of shop on 1 host, none on platform CPUs"
+    assert result.json["comparison"]["proved"] == "1 container in namespace shop on 1 host, none on platform CPUs"
 
 
 def test_a_saved_baseline_that_proves_nothing_is_refused(tmp_path):

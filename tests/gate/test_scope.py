@@ -96,4 +96,4 @@ def test_the_proof_counts_what_is_on_the_platform_cpus(judge):
     hosts = Host([C("kube-system/dns-0", entry="0-1"), thread, beside], "a"), Host([WEB], "b")
     report = judge(*hosts, policy=waived)
     assert Scope([]).proof(report) == "4 containers on 2 hosts, 2 on platform CPUs, and nothing fails"
-    assert Scope(["shop"]).proof(report) == "1 container of shop on 1 host, none on platform CPUs"
+    assert Scope(["shop"]).proof(report) == "1 container in namespace shop on 1 host, none on platform CPUs"

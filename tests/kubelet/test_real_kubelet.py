@@ -81,7 +81,7 @@ def test_a_real_rollout_passes_the_gate_and_one_that_strays_fails_it(guest, clus
     passed = on_guest(guest, "check", *gate, f"{kubectl} apply -f {tmp_path}/app.json")
     assert (passed.status, passed.json["comparison"]["proved"]) == (
         0,
-        "1 container of monitor on 1 host, none on platform CPUs",
+        "1 container in namespace monitor on 1 host, none on platform CPUs",
     )
 
     (pod,) = (each["pod"] for each in passed.host["containers"] if each["namespace"] == "monitor")

@@ -71,7 +71,7 @@ ISOLATED = {"isolcpus": "14-15"}
         (STOCK, "kube-system", WHOLE, ("exclusive", 2)),
         (STOCK, "ran", LABELLED, ("exclusive", 2)),
         (STOCK, "ran", {"request": "1", **ISOLATED}, ("shared", 0)),
-        (OLD, "kube-system", WHOLE, ("platform", 0, "kubelet treats pods of `kube-system` as platform")),
+        (OLD, "kube-system", WHOLE, ("platform", 0, "kubelet treats the pods in namespace kube-system as platform")),
         (OLD, "vault", WHOLE, ("platform", 0)),
         (OLD, "ran", LABELLED, ("exclusive", 2)),
         (OLD, "ran", {"limit": "500m", **ISOLATED}, ("isolated", 2)),
