@@ -186,6 +186,9 @@ def test_the_gate_says_that_a_known_fault_has_spread(scene):
         "check", scene("hundreds"), "--baseline", scene("hundreds_before"), "-o", scene("gate").parent / "spread.json"
     )
     assert said.status == 1 and "[was on 1 host, now on 10]" in said.words and "1 known fault has spread" in said.words
+    assert said.words.startswith(
+        "FAIL: shop/cart is pinned to platform CPUs 0-1, which fails the gate on 9 of its 10 hosts."
+    )
     assert said.words.count("[known; does not fail]") == 4
     assert "[was on 1 host, now on 10]" in cpuaudit("report", scene("gate").parent / "spread.json").words
 

@@ -51,8 +51,8 @@ def _why_it_fails(report: Report, faults: list[ListedFault]) -> str:
     """Tell the one fault, or the worst of a few hosts'. A fleet's are only counted, so that none hides another."""
     by_fault = [each.members for each in faults]
     if report.comparison:
-        by_fault = [[each for each in members if each.finding.fails] for members in by_fault]
-        by_fault = list(filter(None, by_fault))
+        faults = [each for each in faults if each.fails]
+        by_fault = [[member for member in each.members if member.finding.fails] for each in faults]
     hosts = in_natural_order(labels_of(each for members in by_fault for each in members))
     where = (
         f"{len(hosts)} of {len(report.hosts)} hosts" if _MOST_NAMES < len(hosts) < len(report.hosts) else _where(hosts)
@@ -60,6 +60,8 @@ def _why_it_fails(report: Report, faults: list[ListedFault]) -> str:
     worst, *other_effects = sentences.effects(by_fault[0])
     others = len(by_fault) - 1
     if not others and not other_effects:
+        if _MOST_NAMES < len(hosts) < len(faults[0].hosts):
+            return f"{worst.sentence}, which fails the gate on {len(hosts)} of its {len(faults[0].hosts)} hosts"
         return f"{worst.sentence} on {where}"
     if report.comparison:
         return f"{count(len(by_fault), 'fault')} {verb(len(by_fault), 'fails', 'fail')} the gate, on {where}"
