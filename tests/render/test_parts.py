@@ -102,6 +102,10 @@ def test_one_saved_system_is_compared_with_its_own_baseline_and_no_waiver_is_cal
     assert said.status == 0 and "is unused" not in said.words
 
 
+def test_a_part_does_not_say_that_a_waiver_covers_nothing_elsewhere(scene):
+    assert "In this part, it covers no finding." in cpuaudit("report", scene("hundreds"), "-n", "ran").words
+
+
 def test_a_gates_part_has_only_its_own_changes(scene):
     whole = json_result.load(scene("gate"))
     assert [each.subject for each in parts.chosen(whole, (), ["ran"], ()).comparison.differences] == ["ran/cu/main"]
