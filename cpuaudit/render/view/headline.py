@@ -20,8 +20,10 @@ def headline(report: Report, faults: list[ListedFault]) -> str:
     """Return the sentences that follow the verdict."""
     if report.plan:
         return _about_a_plan(report)
-    if report.verdict == "fail":
-        first = _why_it_fails(report, [each for each in faults if each.is_open])
+    if report.verdict == "fail" and report.comparison:
+        first = _why_the_gate_fails(report, [each for each in faults if each.is_open and each.fails])
+    elif report.verdict == "fail":
+        first = _why_the_scan_fails(report, [each for each in faults if each.is_open])
     elif report.verdict == "incomplete":
         first = shortfall(report).missing
     else:
@@ -47,28 +49,29 @@ def _about_a_plan(report: Report) -> str:
     return f"{'after a restart' if is_only_a_restart else 'with this change'}, {plan.sentence(report)}."
 
 
-def _why_it_fails(report: Report, faults: list[ListedFault]) -> str:
+def _why_the_scan_fails(report: Report, faults: list[ListedFault]) -> str:
     """Tell the one fault, or the worst of a few hosts'. A fleet's are only counted, so that none hides another."""
-    by_fault = [each.members for each in faults]
-    if report.comparison:
-        faults = [each for each in faults if each.fails]
-        by_fault = [[member for member in each.members if member.finding.fails] for each in faults]
-    hosts = in_natural_order(labels_of(each for members in by_fault for each in members))
-    where = (
-        f"{len(hosts)} of {len(report.hosts)} hosts" if _MOST_NAMES < len(hosts) < len(report.hosts) else _where(hosts)
-    )
-    worst, *other_effects = sentences.effects(by_fault[0])
-    others = len(by_fault) - 1
+    where = _where_among(report, labels_of(member for each in faults for member in each.members))
+    worst, *other_effects = faults[0].effects
+    others = len(faults) - 1
     if not others and not other_effects:
-        if _MOST_NAMES < len(hosts) < len(faults[0].hosts):
-            return f"{worst.sentence}, which fails the gate on {len(hosts)} of its {len(faults[0].hosts)} hosts"
         return f"{worst.sentence} on {where}"
-    if report.comparison:
-        return f"{count(len(by_fault), 'fault')} {verb(len(by_fault), 'fails', 'fail')} the gate, on {where}"
     if others and len(report.hosts) <= _MOST_NAMES:
         more = f"there {verb(others, 'is', 'are')} {count(others, 'more fault')}"
         return f"{worst.sentence} on {_where(worst.hosts)}, and {more}"
-    return f"{count(len(by_fault), 'fault')} on {where}"
+    return f"{count(len(faults), 'fault')} on {where}"
+
+
+def _why_the_gate_fails(report: Report, faults: list[ListedFault]) -> str:
+    """Tell the one fault that fails the gate, or count those that do. A fault need not fail on all of its hosts."""
+    failing = [member for each in faults for member in each.members if member.finding.fails]
+    hosts = labels_of(failing)
+    where = _where_among(report, hosts)
+    if len(faults) > 1 or len(effects := sentences.effects(failing)) > 1:
+        return f"{count(len(faults), 'fault')} {verb(len(faults), 'fails', 'fail')} the gate, on {where}"
+    if _MOST_NAMES < len(hosts) < len(faults[0].hosts):
+        return f"{effects[0].sentence}, which fails the gate on {len(hosts)} of its {len(faults[0].hosts)} hosts"
+    return f"{effects[0].sentence} on {where}"
 
 
 def _what_was_proved(report: Report) -> str:
@@ -125,6 +128,13 @@ def _limits(report: Report) -> Iterator[str]:
 
 def _where(labels: list[str]) -> str:
     return joined(labels) if len(labels) <= _MOST_NAMES else count(len(labels), "host")
+
+
+def _where_among(report: Report, labels: list[str]) -> str:
+    """Name a few hosts, or count them, as in `390 of 400 hosts`."""
+    if _MOST_NAMES < len(labels) < len(report.hosts):
+        return f"{len(labels)} of {len(report.hosts)} hosts"
+    return _where(in_natural_order(labels))
 
 
 def next_step(report: Report) -> str | None:

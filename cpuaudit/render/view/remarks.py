@@ -56,11 +56,11 @@ def about_waivers(report: Report) -> Iterator[str]:
 
 def _covered_by(waiver: WaiverResult, report: Report) -> str:
     covered = [(host, each) for host, each in report.located_findings() if each.present and each.waiver == waiver]
-    it = "In this part, it" if report.is_part else "It"
+    opening = "In this part, it" if report.is_part else "It"
     if not covered:
-        return f"{it} covers no finding"
+        return f"{opening} covers no finding"
     subjects = in_natural_order({workload_of(each) or host.label for host, each in covered})
-    return f"{it} covers {count(len(covered), 'finding')}, of {listing(subjects, 3)}"
+    return f"{opening} covers {count(len(covered), 'finding')}, of {listing(subjects, 3)}"
 
 
 def notes_on_the_policy(report: Report) -> list[str]:
