@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from cpuaudit.gate.pairing import Pair
 from cpuaudit.model.comparison import Difference
 from cpuaudit.model.report import Host
+from cpuaudit.rules import host_settings
 from cpuaudit.text import in_natural_order
 
 
 def of_hosts(pairs: list[Pair]) -> Iterator[Difference]:
+    """Yield each setting that both readings of a host show, and that is not the same in both."""
     for old, new in pairs:
-        for what, was, now in (
-            ("platform CPUs", old.cpus.platform, new and new.cpus.platform),
-            ("CPU manager policy", old.cpu_manager_policy, new and new.cpu_manager_policy),
-        ):
-            if was and now and was != now:
-                yield Difference(old.label, what, str(was), str(now))
+        now = host_settings.of(new) if new else {}
+        for what, was in host_settings.of(old).items():
+            if now.get(what, was) != was:
+                yield Difference(old.label, what, was, now[what])
 
 
 def of_pools(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference, list[str]]]:
