@@ -138,7 +138,7 @@ def compare(
     if intent:
         policy_entries.refuse_if_unlike(intent, after)
     after = replace(after, problems=[*after.problems, *scope.shortfalls(after, [])])
-    return baseline.compare(before, after, fail_on, scope.covers, intent)
+    return baseline.compare(before, after, baseline.Criteria(fail_on, scope.covers, intent))
 
 
 def assert_passes(report: Report) -> None:

@@ -59,6 +59,7 @@ def command(
     scan, or a saved result.
     """
     from cpuaudit.cli.progress import TerminalProgress
+    from cpuaudit.gate.baseline import compare
     from cpuaudit.gate.rollout import Gate, Rollout
     from cpuaudit.scanning.scanner import Scanner
 
@@ -69,7 +70,11 @@ def command(
     with Scanner(request, TerminalProgress()) as scanner:
         before = _load_baseline(baseline, request) if baseline else None
         written = _file_time(baseline) if baseline else None
-        report = Gate(scanner, Rollout(run, app, namespaces, wait)).check(before, _load_saved(request, run))
+        gate = Gate(scanner, Rollout(run, app, namespaces, wait))
+        before, after = gate.observe(before, _load_saved(request, run))
+    if run and before is None:  # the first scan was interrupted, so nothing was run
+        output.report(after, show_all=show_all, interrupted=True)
+    report = gate.with_proof(compare(before, after, gate.criteria))
     if report.comparison and baseline:
         report = replace(report, comparison=replace(report.comparison, baseline=baseline, baseline_file_time=written))
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from cpuaudit.errors import UsageError
 from cpuaudit.gate import differences, pairing, spread
 from cpuaudit.gate.finding_index import FindingIndex
 from cpuaudit.gate.pairing import Pair, pair_hosts
+from cpuaudit.gate.present import Present, placement_in, pods_on
 from cpuaudit.gate.workloads import Owned, WorkloadIndex
 from cpuaudit.model.comparison import Comparison
 from cpuaudit.model.faults import stable_id
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import (
-    Change,
     ContainerResult,
     FailOn,
     Finding,
@@ -28,10 +29,39 @@ from cpuaudit.rules.changes import placement_of
 from cpuaudit.rules.describe import failed_host
 from cpuaudit.rules.rule import ChangeRule, Placement
 from cpuaudit.rules.verdict import decide
-from cpuaudit.text import listing
+from cpuaudit.text import distinct, listing
 
 InScope = Callable[["str | None", "str | None"], bool]  # by namespace and workload
 _CHANGE_RULE_NAMES = {rule.name for rule in CHANGE_RULES}
+
+
+class Criteria(NamedTuple):
+    """What fails the gate."""
+
+    fail_on: FailOn
+    in_scope: InScope
+    policy: Policy | None
+
+
+class Release(NamedTuple):
+    """What the release of cpuaudit that made a result could see. Its fields are the Report's."""
+
+    version: str
+    rules: list[str] | None
+    narrower_rules: tuple[str, ...]
+    lists_members: bool
+
+    @staticmethod
+    def of(report: Report) -> Release:
+        return Release(report.version, report.rules, report.narrower_rules, report.lists_members)
+
+
+class Earlier(NamedTuple):
+    """One host of the baseline, under its system's present name."""
+
+    host: Host
+    now: Host | None  # the same host in the new result
+    release: Release
 
 
 def refuse_if_empty(before: Report) -> None:
@@ -41,11 +71,8 @@ def refuse_if_empty(before: Report) -> None:
         raise UsageError(f"cannot use the baseline, which judged nothing: {next(causes, 'it has no host')}")
 
 
-def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InScope, policy: Policy | None) -> Report:
-    """Mark each finding of `after` as new or unchanged, and add those that only the baseline has.
-
-    New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
-    """
+def compare(before: Report | None, after: Report, criteria: Criteria) -> Report:
+    """Compare a result with an earlier one, or with nothing."""
     if after.plan or (before and before.plan):
         raise UsageError("a plan shows hosts as they would be, so it cannot be compared; save a `cpuaudit scan`")
     if before and not before.covers_the_same_as(after):
@@ -53,16 +80,28 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
             "the baseline and the result cover different namespaces or faults; "
             "save both with the same -n and --fault, or with neither"
         )
-    if before and after.systems:
+    after = decide(as_scanned(after), criteria.policy)
+    if before is None:
+        return compare_hosts(None, [], after, criteria)
+    name = ", ".join(distinct(host.source for host in before.hosts))
+    if after.systems:
         before = replace(before, hosts=[host for host in before.hosts if host.system_or_label in after.systems])
-    after = decide(replace(after, hosts=list(map(_as_scanned, after.hosts))), policy)
-    pairs = pair_hosts(replace(before, hosts=list(map(_as_scanned, before.hosts))), after) if before else []
-    baseline, hosts = _Baseline(before, pairs), {}
+    earlier = [Earlier(old, now, Release.of(before)) for old, now in pair_hosts(as_scanned(before), after)]
+    return compare_hosts(name, earlier, after, criteria)
+
+
+def compare_hosts(name: str | None, earlier: list[Earlier], after: Report, criteria: Criteria) -> Report:
+    """Mark each finding of `after` as new or unchanged, and add those that only the baseline has.
+
+    New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
+    """
+    pairs, in_scope = [(each.host, each.now) for each in earlier], criteria.in_scope
+    baseline, hosts = _Baseline(earlier), {}
     for host in after.hosts:
         findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
         hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
 
-    present, unproved, baseline_of = _Present(after), [], {}
+    present, unproved, baseline_of = Present(after.hosts), [], {}
     for old, now in pairs:
         shown = hosts[id(now)] if now else hosts.setdefault(id(old), _absent(old, after))
         baseline_of[id(shown)] = old
@@ -76,11 +115,11 @@ def compare(before: Report | None, after: Report, fail_on: FailOn, in_scope: InS
         after,
         hosts=spread.with_faults_before(_without_silent_systems(list(hosts.values()), pairs), baseline_of),
         problems=[*after.problems, *_about_removed(unproved)],
-        notes=[*after.notes, *pairing.doubts(pairs), *_about_release(before, after)],
-        fail_on=fail_on,
-        comparison=_comparison(baseline, pairs, after),
+        notes=[*after.notes, *pairing.doubts(pairs), *_about_releases(earlier, after)],
+        fail_on=criteria.fail_on,
+        comparison=_comparison(name, pairs, after),
     )
-    return decide(compared, policy)
+    return decide(compared, criteria.policy)
 
 
 def _marked(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope) -> Finding:
@@ -96,7 +135,7 @@ def _needs_proof(finding: Finding, old: Host, in_scope: InScope) -> bool:
     """Return whether a finding was a fault of a running pod that the rollout is about."""
     if not finding.is_open or not in_scope(finding.namespace, finding.workload):
         return False
-    return any((pod[0].namespace, pod[0].pod) == (finding.namespace, finding.pod) for pod in _pods_on(old))
+    return any((pod[0].namespace, pod[0].pod) == (finding.namespace, finding.pod) for pod in pods_on(old))
 
 
 def _about_removed(workloads: list[str]) -> Iterator[str]:
@@ -107,10 +146,11 @@ def _about_removed(workloads: list[str]) -> Iterator[str]:
         )
 
 
-def _about_release(before: Report | None, after: Report) -> Iterator[str]:
-    if before and not set(before.narrower_rules) <= set(after.narrower_rules):
+def _about_releases(earlier: list[Earlier], after: Report) -> Iterator[str]:
+    narrower = (each.release for each in earlier if not set(each.release.narrower_rules) <= set(after.narrower_rules))
+    if release := next(narrower, None):
         yield (
-            f"cpuaudit {before.version} saved the baseline, and read less than this release does, so a difference "
+            f"cpuaudit {release.version} saved the baseline, and read less than this release does, so a difference "
             "may be in what was seen; take a new baseline"
         )
 
@@ -121,84 +161,51 @@ def _without_silent_systems(hosts: list[Host], pairs: list[Pair]) -> list[Host]:
     return [host for host in hosts if host.name or host.was_read or host.system not in known_systems]
 
 
-def _comparison(baseline: _Baseline, pairs: list[Pair], after: Report) -> Comparison:
+def _comparison(name: str | None, pairs: list[Pair], after: Report) -> Comparison:
     moves = list(differences.of_pools([old for old, _ in pairs], after.hosts))
     changed = [*differences.of_hosts(pairs), *(difference for difference, _ in moves)]
     moved_on = {difference.subject: labels for difference, labels in moves}
-    return Comparison(baseline.name, changed, None, baseline.taken_at, moved_on=moved_on)
+    taken_at = min(filter(None, (old.taken_at for old, _ in pairs)), default=None)
+    return Comparison(name, changed, None, taken_at, moved_on=moved_on)
 
 
-def _as_scanned(host: Host) -> Host:
-    """Return a host without the findings that an earlier `check` added to it."""
+def as_scanned(report: Report) -> Report:
+    """Return a result without the findings that an earlier `check` added to it."""
+    return replace(report, hosts=list(map(_with_own_findings, report.hosts)))
+
+
+def _with_own_findings(host: Host) -> Host:
     findings = [each for each in host.findings if each.present and each.rule not in _CHANGE_RULE_NAMES]
     return host if len(findings) == len(host.findings) else replace(host, findings=findings)
-
-
-class _Present:
-    """What the new scan has: its findings, and the workloads that run."""
-
-    def __init__(self, report: Report) -> None:
-        self._findings = FindingIndex(report.hosts)
-        # For each workload, its containers' names, and whether each runs. A Pending pod has no names.
-        self._containers: WorkloadIndex[tuple[str | None, bool]] = WorkloadIndex()
-        for host in report.hosts:
-            for pod in _pods_on(host):
-                for each in pod:
-                    self._containers.add(host.system, pod[0], (each.container, each.state != "exited"))
-            for pending in host.pending_pods:
-                self._containers.add(host.system, pending, (None, False))
-
-    def lacking(self, old: Host, now: Host | None) -> Iterator[Finding]:
-        """Yield the findings of a baseline's host that the new scan does not have."""
-        renamed = replace(old, name=now.name) if now else old
-        return (each for each in old.findings if not self._findings.same_subject(renamed, each))
-
-    def change_of(self, finding: Finding, old: Host, now: Host) -> Change:
-        """Say what became of a finding that only the baseline has."""
-        if now.status == "gone":
-            return "removed"
-        if not now.would_show(finding):
-            return "unchecked"
-        if not finding.pod:
-            return "fixed"
-        found = self._containers.find(old.system, finding) or self._containers.find_namesake(old.system, finding)
-        # The fault of a container that was running shows only in one that runs.
-        if finding.container and _placement_in(old, finding):
-            found = {(name, runs) for name, runs in found if name in (finding.container, None)}
-        if not found:
-            return "removed"
-        return "fixed" if any(runs for _, runs in found) else "unchecked"
 
 
 class _Baseline:
     """What the baseline had: its findings, its workloads and its rules."""
 
-    def __init__(self, report: Report | None, pairs: list[Pair]) -> None:
-        hosts = [replace(old, name=now.name) if now and now.was_read else old for old, now in pairs]
-        self.name = ", ".join(dict.fromkeys(host.source for host in report.hosts)) if report else None
-        self.taken_at = min(filter(None, (host.taken_at for host in hosts)), default=None)
-        self._rules = report.rules if report else None
-        self._narrower_rules = report.narrower_rules if report else ()
-        self._lists_members = report is None or report.lists_members
+    def __init__(self, earlier: list[Earlier]) -> None:
+        hosts = [replace(old, name=now.name) if now and now.was_read else old for old, now, _ in earlier]
+        self._releases = {host.system: each.release for host, each in zip(hosts, earlier)}
         self._findings = FindingIndex(hosts)
         self._hosts = {(host.system, host.name): host for host in hosts}
-        self._systems = {host.system for host in hosts}
         self._placements: WorkloadIndex[Placement] = WorkloadIndex()
         for host in hosts:
-            for pod in _pods_on(host):
+            for pod in pods_on(host):
                 self._placements.add(host.system, pod[0], placement_of(host, pod))
 
     def could_have_found(self, host: Host, finding: Finding) -> bool:
         """Whether the baseline's release would have reported this, had it been there."""
-        if self._rules is not None and finding.rule not in self._rules:
+        release = self._releases.get(host.system)
+        if release is None:
+            return True
+        if release.rules is not None and finding.rule not in release.rules:
             return False
         old = self._hosts.get((host.system, host.name))
-        if old is None or finding.rule not in self._narrower_rules:
+        if old is None or finding.rule not in release.narrower_rules:
             return True
         if not finding.pod:
             return (old.cpus.platform, old.cpus.shared) != (host.cpus.platform, host.cpus.shared)
         was_reported = self._findings.same_subject(host, finding)
-        return bool(was_reported) or _placement_in(old, finding) != _placement_in(host, finding)
+        return bool(was_reported) or placement_in(old, finding) != placement_in(host, finding)
 
     def lacks(self, host: Host, finding: Finding) -> bool:
         """Return whether a finding is new: it was not there, is worse, has lost its waiver, or covers more."""
@@ -215,7 +222,8 @@ class _Baseline:
         return not any(each.covers(finding) for each in earlier)
 
     def _had_member(self, host: Host, finding: Finding, member: Member) -> bool:
-        if self._lists_members:
+        release = self._releases.get(host.system)
+        if release is None or release.lists_members:
             return any(each.covers(finding) for each in self._findings.same_member(host, finding, member))
         return member.namespace is None or self._had_workload(host, member)
 
@@ -228,38 +236,19 @@ class _Baseline:
             return None
         # They go by where the containers are, so they have seen as much as the main rule has.
         run = host.run_of(MAIN_RULE.name)
-        if host.system not in self._systems:
+        if host.system not in self._releases:
             run = RuleRun("skipped", "there is no baseline for this system")
         return {**host.rule_runs, **dict.fromkeys(sorted(_CHANGE_RULE_NAMES), run)}
 
     def changes_on(self, host: Host) -> Iterator[Finding]:
         """The findings of the rules that compare a workload with what it was."""
-        if host.system not in self._systems:
+        if host.system not in self._releases:
             return
-        for pod in _pods_on(host):
+        for pod in pods_on(host):
             before = self._placements.find(host.system, pod[0])
             for rule in CHANGE_RULES:
                 for container, message in rule.check(host, pod, before):
                     yield _change_finding(rule, container, message)
-
-
-def _placement_in(host: Host, finding: Finding) -> set[tuple[object, ...]]:
-    """The pod's UID and the CPUs of a finding's container, on some host."""
-    names = (finding.namespace, finding.pod, finding.container)
-    return {
-        (each.pod_uid, each.assigned, each.cgroup)
-        for each in host.containers
-        if (each.namespace, each.pod, each.container) == names and each.state != "exited"
-    }
-
-
-def _pods_on(host: Host) -> Iterator[list[ContainerResult]]:
-    """Group the containers of a host by pod. Pods that are unnamed, or have wholly exited, are left out."""
-    pods: dict[tuple[str | None, ...], list[ContainerResult]] = {}
-    for each in host.containers:
-        if each.namespace:
-            pods.setdefault((each.namespace, each.pod, each.pod_uid), []).append(each)
-    return (pod for pod in pods.values() if any(each.state != "exited" for each in pod))
 
 
 def _change_finding(rule: ChangeRule, container: ContainerResult, message: str) -> Finding:

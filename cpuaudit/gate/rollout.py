@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 
 from cpuaudit.errors import AuditError, UsageError
-from cpuaudit.gate import baseline
+from cpuaudit.gate.baseline import Criteria
 from cpuaudit.gate.scope import Scope
 from cpuaudit.model.containers import Pod
 from cpuaudit.model.report import Report
@@ -47,14 +47,19 @@ class Gate:
         self._has_api = False
         self._end = 0.0
 
-    def check(self, before: Report | None, saved: Report | None = None) -> Report:
-        """Compare a baseline with a new scan, or with `saved` in its place."""
+    @property
+    def criteria(self) -> Criteria:
+        request = self._scanner.request
+        return Criteria(request.fail_on, self._scope.covers, request.given_policy)
+
+    def observe(self, before: Report | None, saved: Report | None = None) -> tuple[Report | None, Report]:
+        """Roll out and wait. Return the baseline, if there is one, and a new scan or `saved` in its place."""
         scanner, problems = self._scanner, []
         if self._rollout.command:
             outcomes = None if before else scanner.audit(scanner.fetch_cluster(), keep_api=True)
             before = before or scanner.conclude(outcomes or [])
             if scanner.interrupted.is_set():
-                return before
+                return None, before
             pods = self._pods(outcomes)
             self._old_pods = {pod.uid for pod in pods} if pods else None
         try:
@@ -68,9 +73,10 @@ class Gate:
         pods = self._pods(outcomes) if self._scope.title else []
         if self._scope.title and not pods:
             after.notes.append("without the API, the pods' readiness and their other nodes are unknown")
-        after = replace(after, problems=[*after.problems, *problems, *self._scope.shortfalls(after, pods)])
-        request = scanner.request
-        report = baseline.compare(before, after, request.fail_on, self._scope.covers, request.given_policy)
+        return before, replace(after, problems=[*after.problems, *problems, *self._scope.shortfalls(after, pods)])
+
+    def with_proof(self, report: Report) -> Report:
+        """Add to a comparison what the rollout was about, and what a pass proves."""
         assert report.comparison
         proved = self._scope.proof(report) if report.verdict == "pass" else None
         return replace(report, comparison=replace(report.comparison, proved=proved, scope=self._scope.title))

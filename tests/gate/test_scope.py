@@ -54,7 +54,9 @@ def test_in_kube_system_only_the_applications_old_faults_count(judge, workload, 
     faulty = judge(Host([WEB, C(f"kube-system/{workload}-0", entry="0-1", cgroup="2-15")]))
 
     def exit_code(after):
-        return baseline.compare(faulty, after, "warning", sharing_kube_system().covers, Policy()).exit_code
+        return baseline.compare(
+            faulty, after, baseline.Criteria("warning", sharing_kube_system().covers, Policy())
+        ).exit_code
 
     assert (exit_code(faulty), exit_code(judge(Host([WEB])))) == (unchanged, removed)
 
