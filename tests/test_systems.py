@@ -261,3 +261,17 @@ def test_capacity_counts_nothing_across_systems(cloud, sshd, inventory):
     result = cpuaudit("capacity", *inventory("north", "south", "down"), *sshd.options, "-f", "json")
     assert result.status == 3 and [gap.partition(":")[0] for gap in result.json["gaps"]] == ["down"]
     assert [(row["system"], row["requested"]) for row in result.json["namespaces"]] == [("north", 12), ("south", 2)]
+
+
+def test_a_pattern_chooses_some_subclouds_and_the_result_is_a_part(cloud, sshd, tmp_path):
+    cloud.add_central("north-1 online\nnorth-2 offline\nsouth online\n")
+    cloud.add_system("north-1")
+    south = cloud.add_system("south", misplaced())
+    cpuaudit("scan", *SUBCLOUDS, *sshd.options, "-o", tmp_path / "all.json")
+    part = ("--via", "central", "--subcloud", "north-*", *sshd.options)
+    result = cpuaudit("check", *part, "--baseline", tmp_path / "all.json", "-f", "json")
+    assert statuses(result) == {"north-1/controller-0": "audited", "north-2": "offline"}
+    assert (result.status, result.json["systems"]) == (0, ["north-1", "north-2"])
+    assert sshd.logged(f"Accepted publickey for {south.name} ") == 1
+    misspelt = scan(*part, "--subcloud", "souht")
+    assert misspelt.status == 2 and "did you mean 'south'" in misspelt.stderr

@@ -45,6 +45,13 @@ def scanning(function: F) -> F:
         ),
         click.option("--debug-namespace", metavar="NAME", help="The debug pods' namespace.  [default: the context's]"),
         click.option("--subclouds", is_flag=True, help="Scan every subcloud that dcmanager lists, here or on --via."),
+        click.option(
+            "--subcloud",
+            "subcloud_patterns",
+            metavar="PATTERN",
+            multiple=True,
+            help="Scan only the subclouds with such a name, such as 'north-*'. It implies --subclouds.",
+        ),
         click.option("--inventory", metavar="FILE", help="Scan the systems that this YAML file lists."),
         click.option("--allow-unreachable", metavar="N[%]", help="Pass even if this many hosts do not answer."),
         click.option("--policy", metavar="FILE", help="A policy file: platform namespaces, severities, waivers."),
@@ -160,6 +167,7 @@ def request(*, policy: str | None, platform_cpus: str | None, allow_unreachable:
     if len(given["via"]) > 1:
         raise UsageError("--via takes one controller; list several systems in a file, and give it with --inventory")
     given["via"] = next(iter(given["via"]), None)
+    given["subclouds"] = given["subclouds"] or bool(given["subcloud_patterns"])
     given["allow_unreachable"] = None if allow_unreachable is None else Allowance.parse(allow_unreachable)
     ssh = SshOptions(**{field.name: given.pop(field.name) for field in fields(SshOptions)})
     for hop in filter(None, (ssh.via, *(ssh.jump or "").split(","), ssh.user and f"{ssh.user}@host")):

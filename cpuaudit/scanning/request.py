@@ -51,6 +51,7 @@ class Request:
     jobs: int = 32
     timeout: float = 120
     subclouds: bool = False
+    subcloud_patterns: tuple[str, ...] = ()  # that choose among the subclouds
     inventory: str | None = None
     allow_unreachable: Allowance | None = None
     debug_pods: bool = False

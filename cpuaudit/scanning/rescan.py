@@ -33,6 +33,7 @@ def rescan_of(host: Host, request: Request, named: Collection[str]) -> Rescan:
 def _finding(request: Request) -> Iterator[_Option]:
     yield from (("--cluster", request.cluster), ("--selector", request.selector))
     yield from (("--subclouds", request.subclouds), ("--inventory", request.inventory))
+    yield from (("--subcloud", pattern) for pattern in request.subcloud_patterns)
     if request.cluster:  # a saved listing is out of date once pods are recreated, but here it names the nodes
         yield from (("--kube-json", path) for path in request.kube_json)
 

@@ -23,12 +23,12 @@ from cpuaudit.scanning.passes import Auditor, Job, Outcome, Survey
 from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.rescan import rescan_of
 from cpuaudit.scanning.scheduler import Progress, Task, run_tasks
-from cpuaudit.scanning.systems import System, SystemTask, node_addresses
+from cpuaudit.scanning.systems import System, SystemTask, matching, node_addresses
 from cpuaudit.sources.api import kubectl, listers, listings
 from cpuaudit.sources.archive import files
 from cpuaudit.sources.host.live import LiveSource
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.text import distinct, listing, unknown_name
+from cpuaudit.text import distinct, in_natural_order, listing, unknown_name
 from cpuaudit.transports.address import Address, PasswordSource
 from cpuaudit.transports.kube_client import KubeClient
 from cpuaudit.transports.local import LocalShell, LocalTransport
@@ -141,6 +141,7 @@ class Scanner(ExitStack):
             request.fail_on,
             problems=["the scan was interrupted"] if self.interrupted.is_set() else [],
             notes=self.notes,
+            systems=in_natural_order({host.system_or_label for host in hosts}) if request.subcloud_patterns else None,
             rescans={host.label: rescan_of(host, request, self._targets.addresses) for host in hosts if host.was_read},
             allow_unreachable=request.allow_unreachable.of(len(hosts)) if request.allow_unreachable else 0,
             api_nodes={each.host.system or "": list(each.api_nodes) for each in outcomes if each.api_nodes} or None,
@@ -249,6 +250,8 @@ class Scanner(ExitStack):
                 # Like `collect`, go by its name, which the system controller's DNS resolves.
                 known = systems.get(name) or System(name, node_addresses(name, None)[0], PasswordSource())
                 systems[name] = known._replace(is_online=is_online)
+        if patterns := self.request.subcloud_patterns:
+            return [systems[name] for name in matching(patterns, subclouds)]
         return list(systems.values())
 
     def _nodes(self, cluster: Cluster | None) -> list[ApiNode]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, NamedTuple
 
-from cpuaudit.errors import AuditError, Unreachable
+from cpuaudit.errors import AuditError, Unreachable, UsageError
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules.describe import failed_host
 from cpuaudit.scanning.controller import Controller
@@ -16,6 +18,7 @@ from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.scheduler import Progress, run_tasks
 from cpuaudit.sources.api import kubectl, listers
 from cpuaudit.sources.host.live import LiveSource
+from cpuaudit.text import in_natural_order, unknown_name
 from cpuaudit.transports.address import Address, PasswordSource
 from cpuaudit.transports.shell import Transport
 
@@ -110,6 +113,14 @@ class SystemTask:
             names = []
         reason = None if names else cluster.problem or "the API lists no node"
         return {name: node_addresses(name, None) for name in names or [own_name]}, reason
+
+
+def matching(patterns: Collection[str], subclouds: Collection[str]) -> list[str]:
+    """Return the subclouds that some patterns choose. A pattern that chooses none is an error."""
+    for pattern in patterns:
+        if not any(fnmatchcase(name, pattern) for name in subclouds):
+            raise UsageError(unknown_name("subcloud", pattern, in_natural_order(subclouds)))
+    return [name for name in subclouds if any(fnmatchcase(name, pattern) for pattern in patterns)]
 
 
 def node_addresses(name: str, internal_ip: str | None) -> list[Address]:
