@@ -10,16 +10,20 @@ from typing import Union, get_args
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.gate import baseline
 from cpuaudit.gate.scope import Scope
+from cpuaudit.history import nights, store, summary
+from cpuaudit.history.run import Origin, Run
 from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.model.history import History
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import FailOn, Report
+from cpuaudit.periods import first_day
 from cpuaudit.render import json_result, table
 from cpuaudit.rules import policy_entries, policy_file
 from cpuaudit.scanning import scanner
 from cpuaudit.scanning.request import Allowance, Request
 from cpuaudit.transports.address import SshOptions
 
-__all__ = ["AuditError", "Report", "assert_passes", "compare", "load", "scan"]
+__all__ = ["AuditError", "History", "Report", "assert_passes", "compare", "load", "load_history", "record", "scan"]
 _Path = Union[str, "os.PathLike[str]"]
 
 
@@ -45,6 +49,8 @@ def scan(
     debug_pods: bool = False,
     debug_image: str = Request.debug_image,
     debug_namespace: str | None = None,
+    subcloud: str | Iterable[str] = (),
+    history: _Path | None = None,
 ) -> Report:
     """Scan targets, as `cpuaudit scan` does. An unreachable host is in the report; a bad request raises AuditError."""
     _check_fail_on(fail_on)
@@ -62,7 +68,7 @@ def scan(
         kube_json = [kube_json]
     if not isinstance(kube_json, Sequence):
         raise UsageError(f"kube_json must be a list of paths, not {kube_json!r}")
-    intent = _policy(policy) or Policy()
+    intent, patterns = _policy(policy) or Policy(), _names("subcloud", subcloud)
     request = Request(
         targets=tuple(_path(target) for target in targets),
         local=local,
@@ -77,7 +83,8 @@ def scan(
         root=_text(root),
         ssh=SshOptions(config=_text(ssh_config), via=via),
         timeout=timeout,
-        subclouds=subclouds,
+        subclouds=subclouds or bool(patterns),
+        subcloud_patterns=tuple(patterns),
         inventory=_text(inventory),
         allow_unreachable=Allowance.parse(str(allow_unreachable)),
         debug_pods=debug_pods,
@@ -85,7 +92,17 @@ def scan(
         debug_namespace=debug_namespace,
         policy_file=_text(policy),
     )
-    return scanner.scan(request)
+    if history is None:
+        return scanner.scan(request)
+    store.create(_path(history))
+    return nights.record_or_say_why_not(_path(history), Run.of(scanner.scan(request), Origin.SCANNED))
+
+
+def _names(argument: str, given: str | Iterable[str]) -> list[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) and name for name in names):
+        raise UsageError(f"{argument} must be names, not {names!r}")
+    return names
 
 
 def _text(path: _Path | None) -> str | None:
@@ -124,21 +141,37 @@ def compare(
     namespaces: Iterable[str] = (),
     fail_on: FailOn = "warning",
     policy: _Path | None = None,
+    history: _Path | None = None,
 ) -> Report:
-    """Compare two results, as `check --baseline` does. New findings fail, and so does any in `namespaces`."""
+    """Compare two results, as `check` does. New findings fail, and so does any in `namespaces`.
+
+    With a history, the run is recorded there. If `before` is None, the history is the baseline too.
+    """
     _check_fail_on(fail_on)
     _check_report("after", after)
     if before is not None:
         _check_report("before", before)
         baseline.refuse_if_empty(before)
-    names = [namespaces] if isinstance(namespaces, str) else list(namespaces)
-    if not all(isinstance(name, str) and name for name in names):
-        raise UsageError(f"namespaces must be names, not {names!r}")
-    scope, intent = Scope(names), _policy(policy)
+    scope, intent = Scope(_names("namespaces", namespaces)), _policy(policy)
     if intent:
         policy_entries.refuse_if_unlike(intent, after)
     after = replace(after, problems=[*after.problems, *scope.shortfalls(after, [])])
-    return baseline.compare(before, after, baseline.Criteria(fail_on, scope.covers, intent))
+    criteria = baseline.Criteria(fail_on, scope.covers, intent)
+    if history is None:
+        return baseline.compare(before, after, criteria)
+    origin = Origin.CHECKED if any(host.taken_at or host.history for host in after.hosts) else Origin.SCANNED
+    return nights.check(_path(history), before, Run.of(after, origin), criteria)
+
+
+def record(report: Report, history: _Path) -> Report:
+    """Record a result in a history, as `report --history` does, and return it with each finding's `first_seen`."""
+    _check_report("report", report)
+    return nights.record(_path(history), [Run.of(report, Origin.IMPORTED)])[0]
+
+
+def load_history(path: _Path, since: str | None = None) -> History:
+    """Sum up a history, as `cpuaudit history` does. `since` is a duration such as "30d", or a date."""
+    return summary.of(_path(path), None if since is None else first_day(str(since)))
 
 
 def assert_passes(report: Report) -> None:

@@ -1,6 +1,7 @@
 """What users stored with a release opens, whole, in every later one."""
 
 import json
+import shutil
 
 import pytest
 
@@ -9,6 +10,8 @@ from cpuaudit.scanning import inventory
 from cpuaudit.sources.archive import saved
 from cpuaudit.sources.evidence import Kind
 from tests.support.command import cpuaudit, problems, scan
+from tests.support.hosts import misplaced
+from tests.support.nights import OFFLINE, Nights, mended
 from tests.support.tools import FIXTURES
 
 SAMPLES = FIXTURES / "formats"
@@ -94,3 +97,26 @@ def test_inventory_1():
         ("south", "2001:db8::2", "operator", 2222, "pass show south"),
         ("west.example", "west.example", "admin", None, "WEST_PASSWORD"),
     ]
+
+
+def test_history_1(tmp_path):
+    history = shutil.copy(SAMPLES / "history-1.db", tmp_path)
+    stored = cpuaudit("history", history, "-f", "json").json
+    assert [(each["hosts"], each["first_seen"][:10], each["began_with"]) for each in stored["faults"]] == [
+        (["north/controller-0", "south/controller-0"], "2026-03-01", []),
+        (["west/controller-0"], "2026-03-03", ["the kubelet changed from v1.24.4 to v1.25.3"]),
+    ]
+    assert [(day["hosts_read"], day["findings"]) for day in stored["trend"]] == [(3, 2), (3, 1), (3, 2), (2, 3)]
+    # Its last good readings are a baseline, and its outlines place a night that is recorded late.
+    nights = Nights(tmp_path)
+    checked = cpuaudit(
+        "check", nights.saved(5, north=mended(), south=misplaced(), west=OFFLINE), "--history", history, "-f", "json"
+    )
+    assert [each["change"] for host in checked.json["hosts"] for each in host["findings"]] == [
+        "fixed",
+        "unchanged",
+        "unchecked",
+    ]
+    cpuaudit("report", nights.saved(0, north=misplaced(), south=misplaced()), "--history", history)
+    later = cpuaudit("history", history, "-f", "json").json
+    assert [(day["hosts_read"], day["findings"]) for day in later["trend"]][:3] == [(2, 2), (3, 2), (3, 1)]

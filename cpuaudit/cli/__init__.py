@@ -19,6 +19,7 @@ from cpuaudit.cli import (
     check,
     collectd_plugin,
     explain,
+    history,
     plan,
     report,
     scan,
@@ -100,5 +101,5 @@ def main() -> None:
     """
 
 
-for _module in (scan, who, capture, report, check, plan, explain, collectd_plugin, serve, usage, capacity):
+for _module in (scan, who, capture, report, check, history, plan, explain, collectd_plugin, serve, usage, capacity):
     main.add_command(verbosity.option(_module.command))

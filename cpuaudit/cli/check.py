@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     metavar="SECONDS",
     help="How long to wait for the pods.  [default: 1800]",
 )
+@options.history("Compare each host with its last good reading in this history, and record the run.")
 @options.show_all
 @options.output()
 @options.fail_on("warning")
@@ -48,6 +49,7 @@ def command(
     app: str | None,
     namespaces: tuple[str, ...],
     wait: float,
+    history: str | None,
     show_all: bool,
     format_name: str,
     paths: tuple[str, ...],
@@ -55,26 +57,35 @@ def command(
 ) -> None:
     """The regression gate: compare hosts with a baseline, workload by workload, and fail on new findings.
 
-    The baseline is --baseline, or the scan before --run. With neither, every finding is new. A TARGET is as for
-    scan, or a saved result.
+    The baseline is --baseline, or the scan before --run, or else --history. With none, every finding is new. A
+    TARGET is as for scan, or a saved result.
     """
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.gate.baseline import compare
     from cpuaudit.gate.rollout import Gate, Rollout
+    from cpuaudit.history import nights, store
+    from cpuaudit.history.run import Origin, Run
     from cpuaudit.scanning.scanner import Scanner
 
     if "" in (baseline, run, app, *namespaces):
         raise UsageError("--baseline, --run, --app or --namespace is empty; is a shell variable unset?")
     request = options.request(**given)
-    output = Output(format_name, paths, (*request.input_files, baseline))
+    output = Output(format_name, paths, (*request.input_files, baseline, history))
     with Scanner(request, TerminalProgress()) as scanner:
         before = _load_baseline(baseline, request) if baseline else None
         written = _file_time(baseline) if baseline else None
         gate = Gate(scanner, Rollout(run, app, namespaces, wait))
-        before, after = gate.observe(before, _load_saved(request, run))
+        saved = _load_saved(request, run)
+        if history is not None:
+            store.create(history)  # so that a wrong file is refused before a long scan
+        before, after = gate.observe(before, saved)
     if run and before is None:  # the first scan was interrupted, so nothing was run
         output.report(after, show_all=show_all, interrupted=True)
-    report = gate.with_proof(compare(before, after, gate.criteria))
+    if history:
+        tonight = Run.of(after, Origin.CHECKED, request.targets[0]) if saved else Run.of(after, Origin.SCANNED)
+        report = gate.with_proof(nights.check(history, before, tonight, gate.criteria))
+    else:
+        report = gate.with_proof(compare(before, after, gate.criteria))
     if report.comparison and baseline:
         report = replace(report, comparison=replace(report.comparison, baseline=baseline, baseline_file_time=written))
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())

@@ -118,6 +118,10 @@ def show_all(function: F) -> F:
     )(function)
 
 
+def history(purpose: str) -> Callable[[F], F]:
+    return click.option("--history", metavar="FILE", help=f"{purpose} It is made on first use; see `cpuaudit history`.")
+
+
 def system(function: F) -> F:
     """Add the option that names a monitor's system."""
 

@@ -14,6 +14,7 @@ from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.render import FORMATS, pieces
 
 if TYPE_CHECKING:
+    from cpuaudit.model.history import History
     from cpuaudit.model.report import Report
     from cpuaudit.model.table import Figures
 
@@ -64,11 +65,14 @@ def _copy_permissions(path: str, descriptor: int) -> None:
 
 def refuse_to_overwrite(paths: Collection[str], inputs: Iterable[str | None]) -> None:
     """Refuse an output that is an input, or is part of the evidence in a folder that is one."""
-    existing = [os.path.realpath(each) for each in inputs if each and os.path.exists(each)]
-    for path in filter(os.path.exists, paths):
-        real = os.path.realpath(path)
-        if any(os.path.samefile(real, read) for read in existing):
+    named = [os.path.realpath(each) for each in inputs if each]  # a history need not exist yet
+    existing = list(filter(os.path.exists, named))
+    for path in paths:
+        real, exists = os.path.realpath(path), os.path.exists(path)
+        if real in named or (exists and any(os.path.samefile(real, read) for read in existing)):
             raise UsageError(f"{path} is also an input; write to another file")
+        if not exists:
+            continue
         if any(real.startswith(read.rstrip("/") + "/") for read in existing if read != "/") and not _is_ours(real):
             raise UsageError(f"{path} is in a folder that is being scanned; write to another file")
 
@@ -102,6 +106,10 @@ def _terminal_width() -> int:
     import shutil
 
     return shutil.get_terminal_size().columns or 80  # a serial console reports 0
+
+
+def _wants_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
 
 
 class Output:
@@ -155,8 +163,7 @@ class Output:
         if self._format != "table":
             show(pieces(report, self._format))
         elif len(report.hosts) > 1 or not failed or report.comparison or report.systems:
-            colour = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-            show(table.render(report, show_all=show_all, width=_terminal_width(), colour=colour))
+            show(table.render(report, show_all=show_all, width=_terminal_width(), colour=_wants_colour()))
             if os.path.sameopenfile(1, 2):  # the table has the causes, and the verdict stays the last line
                 return
         # Whoever reads only standard error still learns why nothing was proved.
@@ -166,6 +173,13 @@ class Output:
             causes = [f"{lacking.missing}; {lacking.step}"]
         for cause in causes:
             complain(cause)
+
+    def history(self, history: History, *, show_all: bool) -> None:
+        from cpuaudit.render.history import render
+        from cpuaudit.render.layout import TextPage
+
+        with self._writing(lambda name: [render(history, name, TextPage(show_all=show_all))]):
+            show(render(history, self._format, TextPage(_terminal_width(), _wants_colour(), show_all=show_all)))
 
     def figures(self, figures: Figures, *, interrupted: bool = False) -> NoReturn:
         from cpuaudit.render import figures as renderer

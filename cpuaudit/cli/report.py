@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
 from cpuaudit.cli import options
 from cpuaudit.cli.output import Output
+
+if TYPE_CHECKING:
+    from cpuaudit.model.policy import Policy
+    from cpuaudit.model.report import Report
 
 
 @click.command("report", short_help="Show saved results, or one fault, system or namespace.")
@@ -16,6 +21,7 @@ from cpuaudit.cli.output import Output
 @click.option("--fault", "fault_ids", metavar="ID", multiple=True, help="Report only on this fault.")
 @click.option("--system", "systems", metavar="NAME", multiple=True, help="Report only on this system's hosts.")
 @click.option("-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Report only on this namespace.")
+@options.history("Record each result in this history, at the time of its own evidence.")
 @options.show_all
 @options.output()
 def command(
@@ -24,6 +30,7 @@ def command(
     fault_ids: tuple[str, ...],
     systems: tuple[str, ...],
     namespaces: tuple[str, ...],
+    history: str | None,
     show_all: bool,
     format_name: str,
     paths: tuple[str, ...],
@@ -40,7 +47,7 @@ def command(
     from cpuaudit.scanning import parts
     from cpuaudit.text import decode
 
-    output = Output(format_name, paths, (*saved, policy))
+    output = Output(format_name, paths, (*saved, policy, history))
     intent = None if policy is None else policy_file.load(policy)
     results = {
         path: json_result.parse(STANDARD_INPUT, decode(sys.stdin.buffer.read()))
@@ -48,4 +55,17 @@ def command(
         else json_result.load(path)
         for path in saved
     }
-    output.report(parts.chosen(merge(results, intent), systems, namespaces, fault_ids), show_all=show_all)
+    report = parts.chosen(merge(results, intent), systems, namespaces, fault_ids)
+    if history is not None:  # only now, so that a wrong option leaves the history as it is
+        report = parts.chosen(merge(_recorded(history, results, intent), intent), systems, namespaces, fault_ids)
+    output.report(report, show_all=show_all)
+
+
+def _recorded(history: str, results: dict[str, Report], policy: Policy | None) -> dict[str, Report]:
+    """Record each result as a run of its own, and return them with the history's dates."""
+    from cpuaudit.history import nights
+    from cpuaudit.history.run import Origin, Run
+    from cpuaudit.rules.verdict import decide
+
+    runs = [Run.of(decide(result, policy), Origin.IMPORTED, path) for path, result in results.items()]
+    return dict(zip(results, nights.record(history, runs)))

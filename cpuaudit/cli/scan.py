@@ -12,12 +12,18 @@ from cpuaudit.cli.output import Output
 
 @click.command("scan", short_help="Audit hosts, bundles, captures or pasted text.")
 @click.option("-n", "--namespace", "namespaces", metavar="NAME", multiple=True, help="Report only on this namespace.")
+@options.history("Record the run in this history, and say since when each fault is open.")
 @options.show_all
 @options.output()
 @options.fail_on("error")
 @options.scanning
 def command(
-    namespaces: tuple[str, ...], show_all: bool, format_name: str, paths: tuple[str, ...], **given: Any
+    namespaces: tuple[str, ...],
+    history: str | None,
+    show_all: bool,
+    format_name: str,
+    paths: tuple[str, ...],
+    **given: Any,
 ) -> None:
     """Check that each container runs on the CPUs that it should, and print each fault with its remedy.
 
@@ -29,9 +35,14 @@ def command(
     from cpuaudit.scanning.scanner import Scanner
 
     request = options.request(**given)
-    output = Output(format_name, paths, request.input_files)
+    output = Output(format_name, paths, (*request.input_files, history))
     with Scanner(request, TerminalProgress()) as scanner:
-        report = scanner.scan()
+        if history is None:
+            report = scanner.scan()
+        else:
+            from cpuaudit.history import nights
+
+            report = nights.scan(history, scanner)
     if namespaces:
         report = in_namespaces(report, namespaces)
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())

@@ -12,8 +12,7 @@ import click
 from cpuaudit.cli import options
 from cpuaudit.cli.output import Output
 from cpuaudit.errors import UsageError
-
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+from cpuaudit.periods import duration
 
 
 @click.command("usage", short_help="Show who used which CPUs, from Prometheus.")
@@ -62,18 +61,11 @@ def command(
         raise UsageError("--since and --month each name the period; give one")
     output = Output(format_name, paths, (token_file.name if token_file else None, ca_file), options.FIGURE_FORMATS)
     now = datetime.now(timezone.utc).replace(microsecond=0)
-    start, end = _month(month, now) if month else (now - _duration(since or "30d"), now)
+    start, end = _month(month, now) if month else (now - duration(since or "30d"), now)
     token = (decode(token_file.read()) if token_file else os.environ.get("CPUAUDIT_TOKEN", "")).strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise UsageError("the token has spaces or line breaks in it; give the token alone")
     output.figures(usage.measure(Prometheus(url, token, ca_file), start, end, by))
-
-
-def _duration(text: str) -> timedelta:
-    match = re.fullmatch(r"([1-9][0-9]{0,3})([smhdw])", text)
-    if not match:
-        raise UsageError(f"--since takes a duration such as 12h or 30d, not {text!r}")
-    return timedelta(**{_UNITS[match[2]]: int(match[1])})
 
 
 def _month(text: str, now: datetime) -> tuple[datetime, datetime]:

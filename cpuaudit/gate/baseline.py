@@ -32,6 +32,7 @@ from cpuaudit.rules.verdict import decide
 from cpuaudit.text import distinct, listing
 
 InScope = Callable[["str | None", "str | None"], bool]  # by namespace and workload
+NOT_SCANNED = "in the baseline, but not scanned now"
 _CHANGE_RULE_NAMES = {rule.name for rule in CHANGE_RULES}
 
 
@@ -174,8 +175,12 @@ def as_scanned(report: Report) -> Report:
     return replace(report, hosts=list(map(_with_own_findings, report.hosts)))
 
 
+def is_of_the_scan(finding: Finding) -> bool:
+    return finding.present and finding.rule not in _CHANGE_RULE_NAMES
+
+
 def _with_own_findings(host: Host) -> Host:
-    findings = [each for each in host.findings if each.present and each.rule not in _CHANGE_RULE_NAMES]
+    findings = list(filter(is_of_the_scan, host.findings))
     return host if len(findings) == len(host.findings) else replace(host, findings=findings)
 
 
@@ -280,9 +285,11 @@ def _absent(old: Host, after: Report) -> Host:
     if nodes is not None and old.node_name and old.node_name not in nodes:
         left = failed_host(old.name, old.source, "in the baseline, but the API no longer lists it", old.system)
         return replace(left, status="gone")
-    absent = failed_host(old.name, old.source, "in the baseline, but not scanned now", old.system)
+    absent = failed_host(old.name, old.source, NOT_SCANNED, old.system)
     for system in after.hosts:
         if old.system and system.system == old.system and not system.name and not system.was_read:
             status, cause = system.status, f"{absent.gaps[0]}: {system.gaps[0]}"
-            return replace(absent, status=status, gaps=[cause], unreachable=system.unreachable)
+            return replace(
+                absent, status=status, gaps=[cause], unreachable=system.unreachable, taken_at=system.taken_at
+            )
     return absent

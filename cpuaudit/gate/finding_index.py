@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from cpuaudit.gate.workloads import WorkloadIndex
 from cpuaudit.model.facts import rank
 from cpuaudit.model.report import Finding, Host, Member
+
+T = TypeVar("T")
 
 
 class Seriousness(NamedTuple):
@@ -23,13 +25,31 @@ class Seriousness(NamedTuple):
         return not is_worse and (bool(finding.waiver) or not self.waived)
 
 
+class SubjectIndex(Generic[T]):
+    """Sets of values by what a finding is about: a workload anywhere in its system, or one host."""
+
+    def __init__(self) -> None:
+        self._of_workloads: WorkloadIndex[T] = WorkloadIndex()
+        self._of_hosts: dict[Hashable, set[T]] = {}
+
+    def add(self, host: Host, finding: Finding, value: T) -> None:
+        if finding.pod:
+            self._of_workloads.add((host.system, finding.rule, finding.container), finding, value)
+        else:
+            self._of_hosts.setdefault(_host_key(host, finding), set()).add(value)
+
+    def find(self, host: Host, finding: Finding) -> set[T]:
+        if finding.pod:
+            return self._of_workloads.find((host.system, finding.rule, finding.container), finding)
+        return self._of_hosts.get(_host_key(host, finding), set())
+
+
 class FindingIndex:
-    """The findings of some hosts: a workload's by its system, and a host's own by that host."""
+    """How serious the findings of some hosts are: by their subjects, by their members, and by their rules."""
 
     def __init__(self, hosts: Iterable[Host]) -> None:
-        self._of_workloads: WorkloadIndex[Seriousness] = WorkloadIndex()
+        self._of_subjects: SubjectIndex[Seriousness] = SubjectIndex()
         self._of_members: WorkloadIndex[Seriousness] = WorkloadIndex()
-        self._of_hosts: dict[Hashable, set[Seriousness]] = {}
         self._of_any_host: dict[str, set[Seriousness]] = {}
         for host in hosts:
             for finding in host.findings:
@@ -40,19 +60,15 @@ class FindingIndex:
         seriousness = Seriousness(
             rank(finding.severity), bool(finding.waiver) or finding.waiver_lapsed, finding.is_outage
         )
-        if finding.pod:
-            self._of_workloads.add((host.system, finding.rule, finding.container), finding, seriousness)
-        else:
-            self._of_hosts.setdefault(_host_key(host, finding), set()).add(seriousness)
+        self._of_subjects.add(host, finding, seriousness)
+        if not finding.pod:
             self._of_any_host.setdefault(finding.rule, set()).add(seriousness)
         for member in finding.members:
             self._of_members.add(_member_scope(host, finding, member), member, seriousness)
 
     def same_subject(self, host: Host, finding: Finding) -> set[Seriousness]:
         """The seriousness of each finding of this rule about the same workload, or the same host."""
-        if finding.pod:
-            return self._of_workloads.find((host.system, finding.rule, finding.container), finding)
-        return self._of_hosts.get(_host_key(host, finding), set())
+        return self._of_subjects.find(host, finding)
 
     def same_member(self, host: Host, finding: Finding, member: Member) -> set[Seriousness]:
         """The seriousness of each finding of this rule that covered one of a finding's members."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import sys
 from collections.abc import Callable
 from enum import Enum
@@ -26,6 +27,9 @@ def plain(value: Any) -> Any:
         if record[name] is None:
             del record[name]
     return record
+
+
+dumps = json.JSONEncoder(default=plain, check_circular=False).encode
 
 
 @cache

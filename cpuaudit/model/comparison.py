@@ -35,4 +35,5 @@ class Comparison:
     baseline_taken_at: Optional[str] = None
     baseline_file_time: Optional[str] = None  # when its file was last written, for evidence that has no time of its own
     scope: Optional[str] = None  # the application or namespaces on which any finding fails
+    history: Optional[str] = None  # the file, if each host was compared with its last good reading there
     moved_on: Optional[dict[str, list[str]]] = None  # for a difference's subject, the hosts where its pool is new

@@ -46,6 +46,7 @@ class Fault:
     findings: tuple[str, ...]  # their IDs
     hosts: tuple[str, ...]  # their labels
     steps: tuple[FaultStep, ...]  # all of one host's come before the next host's; the last proves the fix
+    first_seen: Optional[str] = None  # that of its oldest finding
     # Only from `check` with a baseline: the hosts that had it then.
     hosts_before: Optional[tuple[str, ...]] = field(default=None, metadata={"omit_none": True})
 

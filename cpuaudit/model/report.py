@@ -14,12 +14,13 @@ from cpuaudit.model.containers import Pool, Role, State
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, EvidenceType, Severity
 from cpuaudit.model.faults import Fault, Remedy, Rescan
+from cpuaudit.model.history import HostHistory
 from cpuaudit.model.outliers import Outlier
 from cpuaudit.model.plan import Plan, PlannedPod, Restart
 from cpuaudit.model.slots import slotted
 
 SCHEMA = 1
-Status = Literal["audited", "partial", "not-applicable", "failed", "gone", "offline"]
+Status = Literal["audited", "partial", "not-applicable", "failed", "gone", "offline", "missing"]
 Verdict = Literal["pass", "fail", "incomplete"]
 Change = Literal["new", "unchanged", "fixed", "unchecked", "removed"]
 RunOutcome = Literal["full", "partial", "inconclusive", "skipped", "not-applicable"]
@@ -139,6 +140,8 @@ class Finding:
     waiver_lapsed: bool = False  # it was waived when its host was scanned, and no longer is
     rule_severity: Optional[Severity] = None  # what its rule gave it, where the policy has changed that
     fault: Optional[str] = None  # the ID of the fault that it is a sign of
+    first_seen: Optional[str] = None  # by the history: since when it has been open without a break
+    returned_after: Optional[str] = field(default=None, metadata=_OMITTED_IF_NONE)  # when it had ended before that
     change: Optional[Change] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     @property
@@ -233,6 +236,7 @@ class Host:
     findings_left_out: int = 0  # its errors and warnings outside the part that the result was cut down to
     # Only from `check`, if the baseline read this host: the IDs of the faults that it had then.
     faults_before: Optional[tuple[str, ...]] = field(default=None, metadata=_OMITTED_IF_NONE)
+    history: Optional[HostHistory] = field(default=None, metadata=_OMITTED_IF_NONE)  # only with --history
     # Only in a plan, whose other fields describe the host as it would be.
     planned: Optional[list[PlannedPod]] = field(default=None, metadata=_OMITTED_IF_NONE)
     cpus_before: Optional[Cpus] = field(default=None, metadata=_OMITTED_IF_NONE)
@@ -268,11 +272,12 @@ class Host:
 
     @property
     def is_gone_or_offline(self) -> bool:
-        return self.status in ("gone", "offline")
+        """Whether it was not even tried."""
+        return self.status in ("gone", "offline", "missing")
 
     @property
     def was_read(self) -> bool:
-        return self.status not in ("failed", "gone", "offline")
+        return self.status != "failed" and not self.is_gone_or_offline
 
     @property
     def has_kernel_evidence(self) -> bool:
@@ -375,7 +380,7 @@ class Report:
         if any(finding.fails for _, finding in self.located_findings()):
             return replace(self, verdict="fail")
         is_allowed = sum(host.unreachable for host in self.hosts) <= self.allow_unreachable
-        counted = [host for host in self.hosts if host.status != "offline" and not (host.unreachable and is_allowed)]
+        counted = [host for host in self.hosts if not (host.is_gone_or_offline or (host.unreachable and is_allowed))]
         statuses = {host.status for host in counted}
         unchecked = any(finding.change == "unchecked" for host in counted for finding in host.findings)
         unproved = self.problems or statuses & {"partial", "failed"} or unchecked

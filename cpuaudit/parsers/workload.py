@@ -15,6 +15,12 @@ _SHAPES = [
     (re.compile(r"(.+)-\d{1,4}"), "StatefulSet"),
     (re.compile(f"(.+)-{_RANDOM}{{5}}"), "DaemonSet"),
 ]
+_EXAMPLE_SUFFIXES = {
+    "CronJob": "-20000000-xxxxx",
+    "Deployment": "-44444-xxxxx",
+    "StatefulSet": "-0",
+    "DaemonSet": "-xxxxx",
+}
 # A generated name stops at 63 characters: 58 of its base, then five random ones.
 _CUT_SHORT = re.compile(f"(?=.{{63}}$)(.+)-[4-9bcdf]{{1,10}}{_RANDOM}{{5}}")
 _CUT_IN_NAME = re.compile(f"(.{{58}}){_RANDOM}{{5}}")
@@ -30,6 +36,12 @@ def from_name(pod: str, uid: str | None, host: str | None) -> Workload:
         if match := shape.fullmatch(pod):
             return Workload(match[1], kind, is_guess=True)
     return Workload(pod, "Pod", is_guess=True)
+
+
+def example_pod(pod: str) -> str:
+    """Return a name of the same shape as a pod's, which is the same for all the pods of its workload."""
+    name, kind, _ = from_name(pod, None, None)
+    return name + _EXAMPLE_SUFFIXES.get(kind, "")
 
 
 def from_owner(pod: str, node: str | None, kind: str | None, owner: str, template_hash: str | None) -> Workload:

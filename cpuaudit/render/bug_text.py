@@ -10,7 +10,7 @@ from typing import NamedTuple, Union
 
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Finding, Host, Report
-from cpuaudit.render.view import faults, findings, gaps, gate, headline, plan, remarks, remedies
+from cpuaudit.render.view import faults, findings, gaps, gate, headline, nights, plan, remarks, remedies
 from cpuaudit.render.view import hosts as host_view
 from cpuaudit.render.view.faults import ListedFault
 from cpuaudit.render.view.findings import Group, Located
@@ -108,12 +108,12 @@ def _actual(report: Report, shown: list[ListedFault]) -> Iterator[_Block]:
     if report.comparison:
         yield gate.reason(report)
         facts = (f"{label}: {fact}" for label, fact in gate.facts(report, report.comparison).items())
-        yield _List([*facts, *gate.moves(report.comparison)])
+        yield _List([*nights.lines(report, shown), *facts, *gate.moves(report.comparison)])
     if report.plan:
         yield plan.disclaimer(report.plan)
         yield _List([f"{listing(each.names)}: {each.text}" for each in plan.outcomes(report)])
     for each in shown:
-        yield each.line + (f" [{each.since_the_baseline}]" if each.since_the_baseline else "")
+        yield each.line + (f" [{each.since_when}]" if each.since_when else "")
         if each.fault:
             yield f"Cause: {each.fault.title}"
         for section in each.sections:

@@ -31,11 +31,11 @@ def render(report: Report) -> str:
     if report.plan:
         planned = ((*row, host.taken_at, part) for host in hosts for row in _planned(host))
         return as_csv([(*_PLAN_COLUMNS, *_RUN_COLUMNS), *planned])
-    heading = ("system", "host", "status", *_FIELDS, *_JUDGEMENT, *_LATER_COLUMNS, *_RUN_COLUMNS)
-    return as_csv([heading, *((*row, part) for host in hosts for row in _rows_of(host))])
+    heading = ("system", "host", "status", *_FIELDS, *_JUDGEMENT, *_LATER_COLUMNS, *_RUN_COLUMNS, "first_seen")
+    return as_csv([heading, *(row for host in hosts for row in _rows_of(host, part))])
 
 
-def _rows_of(host: Host) -> Iterator[Iterable[object]]:
+def _rows_of(host: Host, part: str) -> Iterator[Iterable[object]]:
     place, read = (host.system, host.name or host.source, host.status), host.taken_at if host.was_read else None
     own = [each for each in host.findings if each.present and not each.is_about_a_container]
     about_host = (" ".join(distinct(finding.rule for finding in own)), "; ".join(host.gaps), *_faults_of(host, own))
@@ -43,7 +43,8 @@ def _rows_of(host: Host) -> Iterator[Iterable[object]]:
     for cells, findings in list(_containers(host)) or [(blank, [])]:
         waivers = distinct(each.waiver for each in (*findings, *own) if each.waiver)
         waived = "; ".join(f"{until(waiver)}: {waiver.reason}" for waiver in waivers)
-        yield *place, *cells, *about_host, *_faults_of(host, findings), waived, read
+        first_seen = min(filter(None, (each.first_seen for each in findings or own)), default=None)
+        yield *place, *cells, *about_host, *_faults_of(host, findings), waived, read, part, first_seen
 
 
 def _faults_of(host: Host, findings: list[Finding]) -> tuple[str, str]:

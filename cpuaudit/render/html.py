@@ -7,17 +7,16 @@ import hashlib
 import json
 import re
 from dataclasses import replace
-from importlib.resources import files
 
-import jinja2
 from markupsafe import Markup
 
 from cpuaudit.model.report import Host, Report
 from cpuaudit.render import bug_text, cpu_map, table, table_faults
 from cpuaudit.render.layout import TextPage
 from cpuaudit.render.page_data import PageData
-from cpuaudit.render.view import faults, gate, headline, hosts, plan, remarks
-from cpuaudit.text import count, printable
+from cpuaudit.render.templating import fill, read
+from cpuaudit.render.view import faults, gate, headline, hosts, nights, plan, remarks
+from cpuaudit.text import count
 
 _SCRIPTS = (
     *("data.js", "words.js", "elements.js", "faults.js", "findings.js", "overview.js"),
@@ -28,26 +27,15 @@ _LONG_RUN = re.compile(r".*?\S{36}|.+", re.DOTALL)  # text, up to 36 characters 
 
 
 def render(report: Report) -> str:
-    templates = files("cpuaudit.render").joinpath("templates")
-
-    def read(name: str) -> str:
-        return templates.joinpath(name).read_text("utf-8")
-
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(read),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_finalize,
-    )
     script = '"use strict";\n' + "\n".join(map(read, _SCRIPTS))
     listed = faults.listed(report)
-    page = environment.get_template("page.html.j2").render(
+    return fill(
+        "page.html.j2",
         report=report,
         listed=listed,
         in_full=lambda fault: _in_full(fault, report),
         gate=gate,
+        nights=nights,
         remarks=remarks,
         headline=headline,
         hosts=hosts,
@@ -63,7 +51,6 @@ def render(report: Report) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return page + "\n"
 
 
 def _in_full(fault: faults.ListedFault, report: Report) -> Markup:
@@ -82,9 +69,3 @@ def _before_the_plan(host: Host) -> Host:
     """Return as much of a planned host's present state as its map needs."""
     cpus = host.cpus_before or host.cpus
     return replace(host, cpus=cpus, cpu_manager_policy=host.policy_before, containers=[], findings=[])
-
-
-def _finalize(value: object) -> object:
-    if isinstance(value, Markup):
-        return value
-    return "" if value is None else printable(str(value))

@@ -20,8 +20,6 @@ from cpuaudit.rules.verdict import decide
 from cpuaudit.sources import own_reports
 from cpuaudit.text import decode
 
-_encode = json.JSONEncoder(default=codec.plain, check_circular=False).encode
-
 
 def render(report: Report) -> str:
     return "".join(pieces(report))
@@ -48,8 +46,8 @@ def pieces(report: Report) -> Iterator[str]:
 def _field(name: str, value: Any, indent: int) -> str:
     if name in ("faults", "containers", "findings", "planned") and value:
         margin = "\n" + " " * indent
-        return f"[{margin} " + f",{margin} ".join(map(_encode, value)) + f"{margin}]"
-    return _encode(value)
+        return f"[{margin} " + f",{margin} ".join(map(codec.dumps, value)) + f"{margin}]"
+    return codec.dumps(value)
 
 
 def is_result(path: str) -> bool:

@@ -52,7 +52,7 @@ def _add_faults(suite: Element, report: Report) -> None:
     for each in fault_view.listed(report):
         if each.fault and each.is_open:
             case = _case(suite, printable(f"{each.fault.title} ({each.id})"))
-            lines = [each.line, *filter(None, [each.since_the_baseline]), *each.hosts]
+            lines = [each.line, *filter(None, [each.since_when]), *each.hosts]
             _add(case, "failure" if each.fails else "skipped", lines)
 
 

@@ -11,8 +11,8 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.report import ContainerResult, Finding, Host, Report
 from cpuaudit.render import bug_text, cpu_map, timeline
 from cpuaudit.render.anchors import Anchors
+from cpuaudit.render.view import ages, gaps, gate, plan, remarks, remedies, sentences
 from cpuaudit.render.view import findings as finding_view
-from cpuaudit.render.view import gaps, gate, plan, remarks, remedies, sentences
 from cpuaudit.render.view import hosts as host_view
 from cpuaudit.render.view.faults import ListedFault
 from cpuaudit.render.view.wrong_values import boxes, marked_cpus
@@ -195,7 +195,7 @@ class PageData:
         for each in comparison.differences:
             yield {
                 "subject": each.subject,
-                "change": gate.change_in_words(each),
+                "change": ages.change_in_words(each),
                 "namespace": each.namespace,
                 "system": each.system,
                 "labels": tuple((comparison.moved_on or {}).get(each.subject, ())),
@@ -209,7 +209,7 @@ def _fault(listed: ListedFault) -> Record:
         "opening": listed.opening,
         "cause": fault and fault.title,
         "distinction": listed.distinction,
-        "sinceTheBaseline": listed.since_the_baseline,
+        "sinceWhen": listed.since_when,
         "remedyOpening": fault and remedies.opening(fault),
         "procedures": tuple(remedies.procedures(fault)) if fault else (),
     }

@@ -6,7 +6,7 @@ from cpuaudit.model.method import Method
 from cpuaudit.model.report import Host, Report
 from cpuaudit.render import table_containers, table_faults, table_plan
 from cpuaudit.render.layout import TextPage
-from cpuaudit.render.view import faults, gaps, gate, headline, hosts, plan, remarks, sentences
+from cpuaudit.render.view import faults, gaps, gate, headline, hosts, nights, plan, remarks, sentences
 from cpuaudit.text import count, grouped, listing
 
 _FEW_HOSTS = 3  # more than these are summarised
@@ -35,10 +35,14 @@ class _Table:
 
     def text(self) -> str:
         report, page = self._report, self._page
+        if nights.is_quiet(report, self._faults) and not self._show_all:
+            for line, tone in zip(nights.in_three_lines(report, self._faults), (report.verdict, None, None)):
+                page.verbatim(line, tone=tone)
+            return str(page)
         self._opening()
         self._before_the_faults()
         for each in self._faults:
-            if each.is_open or each.standing == "waived" or self._show_all:
+            if self._show_all or ((each.is_open or each.standing == "waived") and not self._is_old_news(each)):
                 table_faults.add_in_full(page, each, report)
         self._after_the_faults()
         page.blank()
@@ -61,7 +65,8 @@ class _Table:
 
     def _after_the_faults(self) -> None:
         report, page = self._report, self._page
-        self._moves()
+        if not nights.is_nightly(report):
+            self._moves()
         if self._is_large and self._show_all:
             self._each_host()
         elif self._is_large:
@@ -82,7 +87,9 @@ class _Table:
         page.say(f"{report.verdict.upper()}: {sentence}", tone=report.verdict)
         for line in filter(None, (headline.next_step(report), remarks.about_the_part(report))):
             page.say(line)
-        if not headline.tells_it_all(report, self._faults):
+        if nights.is_nightly(report):
+            self._changes_first()
+        elif not headline.tells_it_all(report, self._faults):
             table_faults.add_list(page, self._faults, is_fleet=self._is_fleet)
         for line in (*headline.counts(report), remarks.when_read(report.hosts)):
             page.say(line)
@@ -96,6 +103,24 @@ class _Table:
             page.heading(gate.reason(report))
             for label, fact in gate.facts(report, report.comparison).items():
                 page.say(f"{label}: {fact}", 2)
+
+    def _is_old_news(self, fault: faults.ListedFault) -> bool:
+        """Return whether a nightly report only lists a fault, since an earlier one gave its evidence and steps."""
+        return nights.is_nightly(self._report) and not fault.fails and not nights.change_of(fault)
+
+    def _changes_first(self) -> None:
+        page = self._page
+        page.say(nights.summary(self._report, self._faults))
+        table_faults.add_list(
+            page, [each for each in self._faults if not self._is_old_news(each)], is_fleet=self._is_fleet
+        )
+        for line in nights.about_hosts(self._report):
+            page.say(line)
+        self._moves()
+        if known := [each for each in self._faults if self._is_old_news(each) and each.standing != "info"]:
+            page.heading("As before" if self._show_all else "As before; --all has their evidence and steps")
+            table_faults.add_list(page, known, is_fleet=self._is_fleet)
+        page.blank()
 
     def _outcomes(self) -> None:
         table_plan.add_outcomes(self._page, self._report)

@@ -42,7 +42,7 @@ def _add_lines(page: TextPage, fault: ListedFault, label: str, *, is_fleet: bool
     """Add one fault's line, and one for each of its other effects. On a narrow page, its hosts go on the next row."""
     first, *others = fault.effects
     what = f"{label} {first.sentence}{fault.distinction}"
-    change = f"[{fault.since_the_baseline}]" if fault.since_the_baseline else ""
+    change = f"[{fault.since_when}]" if fault.since_when else ""
     room = page.width - _HANG - len(change) - 1
     parts = list(filter(None, (_place(first.hosts, room) if is_fleet else "", change)))
     if len(" ".join((what, *parts))) <= page.width:
@@ -60,7 +60,7 @@ def _add_briefly(page: TextPage, fault: ListedFault, label: str, *, is_fleet: bo
     first, *others = fault.effects
     where = f" on {_one_or_count(first.hosts)}" if is_fleet else ""
     more = f", and {count(len(others), 'more effect')}" if others else ""
-    change = f" [{fault.since_the_baseline}]" if fault.since_the_baseline else ""
+    change = f" [{fault.since_when}]" if fault.since_when else ""
     page.tagged(f"{label} {first.sentence}{where}{more}{change}", fault.standing, _HANG)
 
 

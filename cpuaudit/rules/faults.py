@@ -69,6 +69,7 @@ def _fault(fault_id: str, located: list[tuple[Host, Finding]], report: Report) -
         tuple(dict.fromkeys(finding.id for _, finding in located)),
         tuple(host.label for host in hosts),
         tuple(steps) if report.plan else (*steps, *_proofs(hosts, worst, report)),
+        min(filter(None, (finding.first_seen for _, finding in located)), default=None),
     )
 
 

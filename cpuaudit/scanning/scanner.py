@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from cpuaudit.transports.debug_pod import DebugPods
     from cpuaudit.transports.ssh.client import SshClient
 
+INTERRUPTED = "the scan was interrupted"
 _POD_MARGIN_SECONDS = 30
 
 
@@ -139,7 +140,7 @@ class Scanner(ExitStack):
             hosts,
             request.policy,
             request.fail_on,
-            problems=["the scan was interrupted"] if self.interrupted.is_set() else [],
+            problems=[INTERRUPTED] if self.interrupted.is_set() else [],
             notes=self.notes,
             systems=in_natural_order({host.system_or_label for host in hosts}) if request.subcloud_patterns else None,
             rescans={host.label: rescan_of(host, request, self._targets.addresses) for host in hosts if host.was_read},

@@ -12,10 +12,10 @@ _RESULT = re.compile(
     r'(?s)\s*\{\s*(?:"schema": *\d|(?=").*"(?:(?:evidence_lost|fail_on|workload_kind)":|verdict": *"(?:pass|fail|inc)))'
 )
 _FOR_PROGRAMS = re.compile(
-    r"(?s)\s*(?:<!doctype html>.{,1000}<title>(?:PASS|FAIL|INCOMPLETE): |<\?xml[^>]*>\s*<testsuites name=\"cpuaudit\""
-    r"|# HELP cpuaudit_|system,host,status,|table(?:,\w+){4})"
+    r"(?s)\s*(?:<!doctype html>.{,1000}<title>(?:PASS|FAIL|INCOMPLETE|History): "
+    r"|<\?xml[^>]*>\s*<testsuites name=\"cpuaudit\"|# HELP cpuaudit_|system,host,status,|table(?:,\w+){4})"
 )
-_FOR_PEOPLE = re.compile(r"\s*(?:PASS: |FAIL: |INCOMPLETE: |Brief Description\r?\n)")
+_FOR_PEOPLE = re.compile(r"\s*(?:PASS: |FAIL: |INCOMPLETE: |History: (?:no |\d+ fault)|Brief Description\r?\n)")
 QUOTATIONS_HEADING = "Some of the evidence:"
 _QUOTING_TEXT = re.compile(
     rf"(?m)^ *{QUOTATIONS_HEADING}\n(?: *\n| {{4,}}\S.*?: .*\n)*"

@@ -56,7 +56,7 @@ function faultInFull(members) {
   const [{ fault }] = members;
   const section = (alike) => [`${alike[0].title} (${alike[0].rule}, ${amount(alike.length, alike[0].standing)}):`, bullets(groupsOf(alike).flatMap(linesOfGroup))];
   return [
-    faultLine(members) + (fault.sinceTheBaseline && ` [${sinceTheBaseline(members)}]`),
+    faultLine(members) + (fault.sinceWhen && ` [${sinceWhen(members)}]`),
     fault.cause && `Cause: ${fault.cause}`,
     groupBy(members, (each) => each.section).map(section),
     fault.cause && remedyInWords(fault, hostsOf(members)),

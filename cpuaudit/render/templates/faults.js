@@ -20,14 +20,14 @@ function showFault(members, startsOpen) {
     " ",
     isFleet && el("span.where", hostLinks(first.hosts)),
     " ",
-    fault.sinceTheBaseline && el("span.tag.outline", sinceTheBaseline(members)),
+    fault.sinceWhen && el("span.tag.outline", sinceWhen(members)),
     others.map((each) => el("div.also", quiet("also: "), el("b", each.sentence), " ", el("span.where", hostLinks(each.hosts)))),
   ];
   return fold(`details.card.fault.${tone(standing)}`, summary, () => aboutFault(fault, members), startsOpen);
 }
 
 // What the gate says of a fault is about all its findings, also those that the filters hide.
-const sinceTheBaseline = (members) => (members.length < members[0].fault.findings.length ? "overall: " : "") + members[0].fault.sinceTheBaseline;
+const sinceWhen = (members) => (members.length < members[0].fault.findings.length ? "overall: " : "") + members[0].fault.sinceWhen;
 
 // "on 388 hosts: a, b, c and 385 more", where each name narrows the page to that host.
 function hostLinks(members, opening = "on ") {

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from cpuaudit.model.faults import Fault
 from cpuaudit.model.report import Finding, Report
-from cpuaudit.render.view import findings, sentences
+from cpuaudit.render.view import ages, findings, sentences
 from cpuaudit.render.view.findings import STANDINGS, Located, Section
 from cpuaudit.render.view.sentences import Effect
 from cpuaudit.rules import faults
@@ -86,8 +86,12 @@ class ListedFault:
         """The whole fault in one line, as in `error 9fc702625c3b: ran/du is … on 2 hosts: a and b`."""
         return f"{self.label}: {'; '.join(map(str, self.effects))}{self.distinction}"
 
-    @property
-    def since_the_baseline(self) -> str:
+    @cached_property
+    def since_when(self) -> str:
+        """What the gate and the history say of it, as in `known; does not fail; open for 3 days, since 2027-01-02`."""
+        return "; ".join(filter(None, (self._since_the_baseline(), *ages.of_fault(self.members))))
+
+    def _since_the_baseline(self) -> str:
         """What the gate says of it: new, known or spread, and whether that fails."""
         changes = Counter(finding.change for _, finding in self.members)
         if not self.is_open or None in changes:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from cpuaudit.model.comparison import Comparison, Difference
+from cpuaudit.model.comparison import Comparison
 from cpuaudit.model.report import Report
+from cpuaudit.render.view.ages import change_in_words
 from cpuaudit.render.view.findings import amounts
 from cpuaudit.render.view.remarks import time_in_words
 from cpuaudit.text import grouped, joined, listing
@@ -55,6 +56,8 @@ def facts(report: Report, comparison: Comparison) -> dict[str, str]:
 def _baseline(comparison: Comparison) -> str:
     if not comparison.baseline:
         return "none, so every finding is new"
+    if comparison.history:
+        return f"each host's last good reading in {comparison.history}"
     name = listing(comparison.baseline.split(", "), 3)
     if comparison.baseline_taken_at:
         return f"{name}, read {time_in_words(comparison.baseline_taken_at)}"
@@ -72,7 +75,3 @@ def moves(comparison: Comparison) -> list[str]:
         subjects = listing((each.subject for each in alike), _MOST_SUBJECTS)
         sentences.append(f"{subjects}: {change_in_words(alike[0])}{where}")
     return sentences
-
-
-def change_in_words(difference: Difference) -> str:
-    return f"the {difference.what} changed from {difference.before} to {difference.after}"

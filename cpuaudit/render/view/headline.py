@@ -38,7 +38,7 @@ def tells_it_all(report: Report, faults: list[ListedFault]) -> bool:
         return False
     if report.plan:
         return len(report.hosts) == 1
-    return report.verdict == "fail" and not report.comparison
+    return report.verdict == "fail" and not report.comparison and not serious[0].since_when
 
 
 def _about_a_plan(report: Report) -> str:
@@ -124,6 +124,8 @@ def _limits(report: Report) -> Iterator[str]:
     offline = distinct(host.system_or_label for host in host_view.by_name(report.hosts) if host.status == "offline")
     if offline:
         yield f"{count(len(offline), 'subcloud')} {verb(len(offline), 'is', 'are')} offline: {listing(offline, 3)}"
+    if missing := [host.label for host in host_view.by_name(report.hosts) if host.status == "missing"]:
+        yield f"{count(len(missing), 'host')} {verb(len(missing), 'is', 'are')} missing: {listing(missing, 3)}"
 
 
 def _where(labels: list[str]) -> str:

@@ -14,7 +14,7 @@ from cpuaudit.text import count, distinct, grouped, natural
 # The worst first. A host is clean only if it was audited and has no error or warning, waived or not.
 HOST_STANDINGS = (
     *("error", "warning", "unreachable", "not scanned", "partly audited", "unchecked", "waived"),
-    *("faulty elsewhere", "clean", "not applicable", "offline", "gone"),
+    *("faulty elsewhere", "clean", "not applicable", "offline", "missing", "gone"),
 )
 _STANDING_WORDS = {
     "error": "with errors",

@@ -41,11 +41,13 @@ def when_read(hosts: list[Host]) -> str:
     times = sorted({time_in_words(host.taken_at) for host in read if host.taken_at})
     if not read:
         return "No host was read."
+    stand_in = next((host.history.recorded_as for host in read if host.history and not host.taken_at), None)
+    instead = f", so the history takes it as read on {time_in_words(stand_in)}" if stand_in else ""
     if not times:
-        return "The evidence does not say when it was read."
+        return f"The evidence does not say when it was read{instead}."
     when = f"Read on {times[0]}" if len(times) == 1 else f"Read between {times[0]} and {times[-1]}"
     undated = sum(not host.taken_at for host in read)
-    return f"{when}; the evidence of {count(undated, 'host')} has no date." if undated else f"{when}."
+    return f"{when}; the evidence of {count(undated, 'host')} has no date{instead}." if undated else f"{when}."
 
 
 def about_waivers(report: Report) -> Iterator[str]:

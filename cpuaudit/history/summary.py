@@ -1,0 +1,217 @@
+"""Answers `cpuaudit history` from the tables."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cpuaudit.history import store
+from cpuaudit.history.ledger import PRESENCE
+from cpuaudit.model.facts import Severity, rank
+from cpuaudit.model.faults import stable_id
+from cpuaudit.model.history import Day, DaysChange, History, HostRecord, OpenFault, OpenFinding, SettingChange
+from cpuaudit.render.view.ages import change_in_words
+from cpuaudit.text import count, distinct, grouped, natural
+
+SCHEMA = 1
+_KINDS = (  # in the order in which one day's are listed
+    *("new", "returned", "spread", "worse", "no longer waived", "found", "waived", "fixed", "removed"),
+    *("setting", "went away", "came back", "first read", "gone"),
+)
+
+
+class _Entry(NamedTuple):
+    """A row of the table `findings`."""
+
+    host: int
+    id: str
+    rule: str
+    namespace: str | None
+    workload: str | None
+    container: str | None
+    severity: Severity
+    waived: int
+    fault: str
+    cause: str
+    began: str
+    since: str
+    first_seen: str
+    last_seen: str
+    returned_after: str | None
+    ended_at: str | None
+    outcome: str | None
+
+
+class _Change(NamedTuple):
+    """A row of the table `changes`."""
+
+    host: int
+    taken_at: str
+    what: str
+    before: str | None
+    after: str
+
+    @property
+    def in_words(self) -> str:
+        return change_in_words(SettingChange(self.taken_at, self.what, self.before or "", self.after))
+
+
+def of(path: str, since: str | None) -> History:
+    """Sum up a history. `since` is the first day of the period for the changes and the trend."""
+    start = since or ""
+    with store.reading(path) as db:
+        db.row_factory = None
+        labels = dict(db.execute("SELECT id, label FROM hosts WHERE NOT is_alias"))
+        entries = _entries(db, start)
+        query = f"SELECT {', '.join(_Change._fields)} FROM changes ORDER BY taken_at, run"
+        changes = [each for each in map(_Change._make, db.execute(query)) if each.host in labels]
+        presence = {each.host: each.after for each in changes if each.what == PRESENCE}
+        hosts, hosts_read = _hosts(db, presence), dict(db.execute("SELECT day, hosts_read FROM days"))
+        runs, last_run = db.execute("SELECT total(taken_at >= ?), max(taken_at) FROM runs", (start,)).fetchone()
+        (undated,) = db.execute("SELECT count(*) FROM readings WHERE outline AND NOT is_dated").fetchone()
+    names, is_open = _Names(labels), [each for each in entries if each.ended_at is None]
+    return History(
+        SCHEMA,
+        since,
+        int(runs),
+        last_run,
+        _open_faults(is_open, changes, presence, names),
+        [
+            _open_finding(each, labels)
+            for each in sorted(is_open, key=lambda each: (names.order[each.host], *map(str, each)))
+        ],
+        _changes_by_day(entries, changes, start, names),
+        hosts,
+        [day for day in _trend(entries, changes, hosts_read) if day.day >= start],
+        [f"the evidence of {count(undated, 'reading')} had no date, so the time of its scan stands in"] * bool(undated),
+    )
+
+
+class _Names:
+    """The hosts' labels, in their natural order."""
+
+    def __init__(self, labels: dict[int, str]) -> None:
+        self._labels = labels
+        self.order = {host: place for place, host in enumerate(sorted(labels, key=lambda host: natural(labels[host])))}
+
+    def of(self, hosts: Iterable[int]) -> list[str]:
+        return [self._labels[host] for host in sorted(set(hosts), key=self.order.__getitem__)]
+
+
+def _entries(db: sqlite3.Connection, start: str) -> list[_Entry]:
+    """Return the errors and warnings that are open, or were in the period."""
+    query = f"SELECT {', '.join(_Entry._fields)} FROM findings WHERE severity != 'info' AND coalesce(ended_at >= ?, 1)"
+    entries = list(map(_Entry._make, db.execute(query, (start,))))
+    if all(each.fault for each in entries):
+        return entries
+    # Release 1.1 named no causes. Without those of later runs, an upgrade of cpuaudit would look like fewer faults.
+    causes = {(each.rule, each.namespace, each.workload): (each.fault, each.cause) for each in entries if each.fault}
+
+    def with_a_cause(entry: _Entry) -> _Entry:
+        subject = (entry.rule, entry.namespace, entry.workload)
+        fault, cause = causes.get(subject) or (stable_id(*subject), entry.cause)
+        return entry._replace(fault=fault, cause=cause)
+
+    return [each if each.fault else with_a_cause(each) for each in entries]
+
+
+def _hosts(db: sqlite3.Connection, presence: dict[int, str]) -> list[HostRecord]:
+    records = []
+    for host, label, system, last_read in db.execute(
+        "SELECT id, label, system, last_read FROM hosts WHERE NOT is_alias"
+    ):
+        query = "SELECT taken_at, status, cause FROM readings WHERE host = ? ORDER BY taken_at DESC, run DESC"
+        records.append(HostRecord(label, system, presence[host], last_read, *db.execute(query, (host,)).fetchone()))
+    return sorted(records, key=lambda each: (each.presence == "gone", (each.last_read or "")[:10], natural(each.host)))
+
+
+def _open_faults(
+    entries: list[_Entry], changes: list[_Change], presence: dict[int, str], names: _Names
+) -> list[OpenFault]:
+    settings = (each for each in changes if each.what != PRESENCE and each.before)
+    by_night = {(alike[0].host, alike[0].taken_at): alike for alike in grouped(settings, lambda each: each[:2])}
+    found = []
+    for alike in grouped(entries, lambda each: (each.fault, each.waived)):
+        hosts, returns = {each.host for each in alike}, [each.returned_after for each in alike]
+        began_with = (change for each in alike for change in by_night.get((each.host, each.first_seen), ()))
+        found.append(
+            OpenFault(
+                id=alike[0].fault,
+                title=max((each.since, each.cause) for each in alike)[1],
+                severity=min({each.severity for each in alike}, key=rank),
+                waived=bool(alike[0].waived),
+                first_seen=min(each.first_seen for each in alike),
+                last_seen=max(each.last_seen for each in alike),
+                returned_after=max(filter(None, returns)) if all(returns) else None,
+                findings=len(alike),
+                hosts=names.of(hosts),
+                hosts_away=names.of(host for host in hosts if presence[host] != "read"),
+                began_with=sorted(
+                    change.in_words for change in distinct(each._replace(host=0, taken_at="") for each in began_with)
+                ),
+            )
+        )
+    return sorted(found, key=lambda each: (each.waived, rank(each.severity), each.first_seen, each.id))
+
+
+def _open_finding(entry: _Entry, labels: dict[int, str]) -> OpenFinding:
+    return OpenFinding(
+        *(labels[entry.host], entry.id, entry.fault, entry.rule, entry.severity, bool(entry.waived)),
+        *(entry.namespace, entry.workload, entry.container, entry.first_seen, entry.last_seen, entry.returned_after),
+    )
+
+
+def _changes_by_day(entries: list[_Entry], changes: list[_Change], start: str, names: _Names) -> list[DaysChange]:
+    hosts: dict[tuple[str, str, str | None, str | None], set[int]] = {}
+    for host, time, kind, fault, title in _happenings(entries, changes):
+        if time >= start and kind in _KINDS:
+            hosts.setdefault((time[:10], kind, fault, title), set()).add(host)
+    found = [DaysChange(*what, names.of(where)) for what, where in hosts.items()]
+    found.sort(key=lambda each: (_KINDS.index(each.kind), each.title or "", each.fault or ""))
+    return sorted(found, key=lambda each: each.day, reverse=True)
+
+
+def _happenings(
+    entries: list[_Entry], changes: list[_Change]
+) -> Iterator[tuple[int, str, str, str | None, str | None]]:
+    """Yield the host, time, kind, fault and title of all that began, ended or changed."""
+    for entry in entries:
+        yield entry.host, entry.since, entry.began, entry.fault, entry.cause
+        if entry.ended_at and entry.outcome:
+            yield entry.host, entry.ended_at, entry.outcome, entry.fault, entry.cause
+    for change in changes:
+        if change.what == PRESENCE:
+            yield change.host, change.taken_at, _presence_in_words(change), None, None
+        elif change.before:
+            yield change.host, change.taken_at, "setting", None, change.in_words
+
+
+def _presence_in_words(change: _Change) -> str:
+    if change.after == "read":
+        return "came back" if change.before in ("away", "gone") else "first read"
+    return "went away" if change.after == "away" else change.after
+
+
+def _trend(entries: list[_Entry], changes: list[_Change], hosts_read: dict[str, int]) -> Iterator[Day]:
+    """Yield each day's counts. Only a reading ends a finding, so a host that is not read lowers none of them."""
+    steps: dict[str, list[tuple[_Entry, int]]] = {}
+    for entry in entries:
+        steps.setdefault(entry.since[:10], []).append((entry, 1))
+        if entry.ended_at:
+            steps.setdefault(entry.ended_at[:10], []).append((entry, -1))
+    arrivals: Counter[str] = Counter()
+    for change in (each for each in changes if each.what == PRESENCE):
+        arrivals[change.taken_at[:10]] += (change.after != "gone") - (change.before not in (None, "gone"))
+    by_fault, by_host, hosts, waived = Counter[str](), Counter[int](), 0, 0
+    for day in sorted(hosts_read):
+        hosts += arrivals[day]
+        for entry, step in steps.get(day, ()):
+            if entry.waived:
+                waived += step
+            else:
+                by_fault[entry.fault] += step
+                by_host[entry.host] += step
+        by_fault, by_host = +by_fault, +by_host  # without those that have come down to zero
+        yield Day(day, hosts, hosts_read[day], len(by_fault), len(by_host), sum(by_host.values()), waived)
