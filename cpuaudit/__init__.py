@@ -1,4 +1,4 @@
-"""Find Kubernetes workloads that run on the wrong CPUs. docs/gate.md describes this API."""
+"""Find Kubernetes workloads that run on the wrong CPUs. docs/gate.md and docs/history.md describe this API."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@
 # A test whose server is missing is skipped by name.
 set -eu
 
-packages="openssh-server openssh-client sudo openssl netcat-openbsd procps etcd-server collectd-core python3-yaml
+packages="openssh-server openssh-client sudo openssl netcat-openbsd procps cron etcd-server collectd-core python3-yaml
     libmicrohttpd12 libprotobuf-c1 prometheus ansible-core chromium fonts-dejavu-core fonts-liberation poppler-utils"
 guest_packages="qemu-system-x86 qemu-utils mmdebstrap e2fsprogs buildah busybox-static"
 case " $* " in *" --guest "*) packages="$packages $guest_packages" ;; esac

@@ -12,7 +12,8 @@ from tests.support import cases
 from tests.support.cloud import Cloud, install
 from tests.support.command import COMMAND
 from tests.support.hosts import Container, healthy, misplaced
-from tests.support.tools import FIXTURES, need
+from tests.support.nights import mended
+from tests.support.tools import FIXTURES, eventually, need, serving
 
 
 @pytest.fixture
@@ -48,16 +49,39 @@ def test_a_support_case(follow, tmp_path):
     assert "monitor/beat is pinned to platform CPUs 0-1 on controller-0." in (tmp_path / "bug.txt").read_text()
 
 
-def test_a_nightly_fleet_run(follow, sshd):
+@pytest.fixture
+def night(follow, tmp_path, pytestconfig):
+    """Has a real cron run the recipe's line once, at its start in place of 02:00. Gives what cron would mail."""
+    line = re.search(r"```crontab\n0 2 \* \* \* (.*)\n", (pytestconfig.rootpath / "docs/recipes.md").read_text())[1]
+    install(tmp_path, "shell", 'sh "$@" > unsent 2>&1; mv unsent mail')
+    settings = f"HOME={tmp_path}\nSHELL={tmp_path}/bin/shell\nPATH={tmp_path}/bin:{os.environ['PATH']}"
+    (tmp_path / "crontab").write_text(f"{settings}\n@reboot {line}\n")
+    # In a mount namespace of its own, so that it sees none of this machine's jobs.
+    script = f"""for folder in /run /etc/cron.d /var/spool/cron; do mount -t tmpfs none $folder; done
+        mount --bind /dev/null /etc/crontab
+        install -D -m 600 {tmp_path}/crontab /var/spool/cron/crontabs/root; exec {need("cron")} -f"""
+
+    def run():
+        (tmp_path / "mail").unlink(missing_ok=True)
+        with serving(["unshare", "-m", "sh", "-ec", script], tmp_path / "cron.log"):
+            return eventually((tmp_path / "mail").read_text)
+
+    return run
+
+
+def test_a_nightly_fleet_run(night, follow, sshd, tmp_path):
     cloud = Cloud(sshd)
     cloud.add_central("subcloud10 online\nsubcloud2 online\n")
     cloud.add_system("subcloud10", misplaced())
     second = cloud.add_system("subcloud2", api=False)
-    assert follow("A nightly fleet run")[0] == [1, 2, 0, 0]  # the first night has no baseline
-    for path, content in misplaced(suffix="x2x9z").contents().items():
-        cases.write(second, {path: content})
+    assert "There was nothing to compare with" in night()
+    assert len(night().splitlines()) == 3
+    cases.write(second, misplaced(suffix="x2x9z").contents())
+    assert "was on 1 host, now on 2" in night()
+    assert "1 fault is open on 2 of 2 hosts" in (tmp_path / "fleet/month.html").read_text()
+    cases.write(second, mended().contents())
     statuses, said = follow("A nightly fleet run")
-    assert statuses == [1, 1, 0, 1] and "was on 1 host, now on 2" in said[1] and "only system subcloud2" in said[3]
+    assert statuses == [0, 0] and "1 fault is fixed" in said[0] and "1 fault is open on 1 of 2 hosts" in said[1]
 
 
 def test_a_pipeline(follow, sshd, tmp_path):

@@ -208,3 +208,9 @@ def test_the_python_api_scans_into_a_history(tmp_path):
     for wrong in (lambda: library.record("x", history), lambda: library.load_history(history, since=30)):
         with pytest.raises(library.AuditError):
             wrong()
+
+
+def test_the_manuals_queries_run(nights, month, pytestconfig):
+    fixes, away = re.findall(r"(?s)```sql\n(.*?)```", (pytestconfig.rootpath / "docs/history.md").read_text())
+    assert nights.rows(fixes) == [("north/controller-0", "monitor", "mon-filebeat", 1.0)]
+    assert nights.rows(away) == [("south/controller-0", 2)]
