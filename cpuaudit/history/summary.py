@@ -12,8 +12,8 @@ from cpuaudit.history.ledger import PRESENCE
 from cpuaudit.model.facts import Severity, rank
 from cpuaudit.model.faults import stable_id
 from cpuaudit.model.history import Day, DaysChange, History, HostRecord, OpenFault, OpenFinding, SettingChange
-from cpuaudit.render.view.ages import change_in_words
-from cpuaudit.text import count, distinct, grouped, natural
+from cpuaudit.render.view.ages import change_in_words, with_hosts
+from cpuaudit.text import count, grouped, in_natural_order, natural
 
 SCHEMA = 1
 _KINDS = (  # in the order in which one day's are listed
@@ -71,33 +71,32 @@ def of(path: str, since: str | None) -> History:
         hosts, hosts_read = _hosts(db, presence), dict(db.execute("SELECT day, hosts_read FROM days"))
         runs, last_run = db.execute("SELECT total(taken_at >= ?), max(taken_at) FROM runs", (start,)).fetchone()
         (undated,) = db.execute("SELECT count(*) FROM readings WHERE outline AND NOT is_dated").fetchone()
-    names, is_open = _Names(labels), [each for each in entries if each.ended_at is None]
+    names, still_open = _Names(labels), [each for each in entries if each.ended_at is None]
+    still_open.sort(key=lambda each: (names.order[each.host], each.rule, each.id, each.fault, each.since))
+    note = f"the evidence of {count(undated, 'reading')} had no date, so the time of its scan stands in"
     return History(
-        SCHEMA,
-        since,
-        int(runs),
-        last_run,
-        _open_faults(is_open, changes, presence, names),
-        [
-            _open_finding(each, labels)
-            for each in sorted(is_open, key=lambda each: (names.order[each.host], *map(str, each)))
-        ],
-        _changes_by_day(entries, changes, start, names),
-        hosts,
-        [day for day in _trend(entries, changes, hosts_read) if day.day >= start],
-        [f"the evidence of {count(undated, 'reading')} had no date, so the time of its scan stands in"] * bool(undated),
+        schema=SCHEMA,
+        since=since,
+        runs=int(runs),
+        last_run=last_run,
+        faults=_open_faults(still_open, changes, presence, names),
+        findings=[_open_finding(each, labels) for each in still_open],
+        changes=_changes_by_day(entries, changes, start, names),
+        hosts=hosts,
+        trend=[day for day in _trend(entries, changes, hosts_read) if day.day >= start],
+        notes=[note] if undated else [],
     )
 
 
 class _Names:
-    """The hosts' labels, in their natural order."""
+    """The hosts' labels by their IDs, and their natural order."""
 
     def __init__(self, labels: dict[int, str]) -> None:
-        self._labels = labels
+        self.labels = labels
         self.order = {host: place for place, host in enumerate(sorted(labels, key=lambda host: natural(labels[host])))}
 
     def of(self, hosts: Iterable[int]) -> list[str]:
-        return [self._labels[host] for host in sorted(set(hosts), key=self.order.__getitem__)]
+        return [self.labels[host] for host in sorted(set(hosts), key=self.order.__getitem__)]
 
 
 def _entries(db: sqlite3.Connection, start: str) -> list[_Entry]:
@@ -130,30 +129,38 @@ def _hosts(db: sqlite3.Connection, presence: dict[int, str]) -> list[HostRecord]
 def _open_faults(
     entries: list[_Entry], changes: list[_Change], presence: dict[int, str], names: _Names
 ) -> list[OpenFault]:
-    settings = (each for each in changes if each.what != PRESENCE and each.before)
-    by_night = {(alike[0].host, alike[0].taken_at): alike for alike in grouped(settings, lambda each: each[:2])}
-    found = []
-    for alike in grouped(entries, lambda each: (each.fault, each.waived)):
-        hosts, returns = {each.host for each in alike}, [each.returned_after for each in alike]
-        began_with = (change for each in alike for change in by_night.get((each.host, each.first_seen), ()))
-        found.append(
-            OpenFault(
-                id=alike[0].fault,
-                title=max((each.since, each.cause) for each in alike)[1],
-                severity=min({each.severity for each in alike}, key=rank),
-                waived=bool(alike[0].waived),
-                first_seen=min(each.first_seen for each in alike),
-                last_seen=max(each.last_seen for each in alike),
-                returned_after=max(filter(None, returns)) if all(returns) else None,
-                findings=len(alike),
-                hosts=names.of(hosts),
-                hosts_away=names.of(host for host in hosts if presence[host] != "read"),
-                began_with=sorted(
-                    change.in_words for change in distinct(each._replace(host=0, taken_at="") for each in began_with)
-                ),
-            )
-        )
+    settings: dict[tuple[int, str], list[str]] = {}  # the changes that each reading of a host showed
+    for change in changes:
+        if change.what != PRESENCE and change.before:
+            settings.setdefault((change.host, change.taken_at), []).append(change.in_words)
+    by_fault = grouped(entries, lambda each: (each.fault, each.waived))
+    found = (_open_fault(alike, settings, presence, names) for alike in by_fault)
     return sorted(found, key=lambda each: (each.waived, rank(each.severity), each.first_seen, each.id))
+
+
+def _open_fault(
+    entries: list[_Entry], settings: dict[tuple[int, str], list[str]], presence: dict[int, str], names: _Names
+) -> OpenFault:
+    hosts, returns = {each.host for each in entries}, [each.returned_after for each in entries]
+    began_with = (
+        (change, names.labels[each.host])
+        for each in entries
+        for change in settings.get((each.host, each.first_seen), ())
+    )
+    return OpenFault(
+        id=entries[0].fault,
+        title=max((each.since, each.cause) for each in entries)[1],
+        severity=min({each.severity for each in entries}, key=rank),
+        waived=bool(entries[0].waived),
+        first_seen=min(each.first_seen for each in entries),
+        last_seen=max(each.last_seen for each in entries),
+        returned_after=max(filter(None, returns)) if all(returns) else None,
+        findings=len(entries),
+        workloads=in_natural_order({f"{each.namespace}/{each.workload}" for each in entries if each.workload}),
+        hosts=names.of(hosts),
+        hosts_away=names.of(host for host in hosts if presence[host] != "read"),
+        began_with=with_hosts(began_with, len(hosts)),
+    )
 
 
 def _open_finding(entry: _Entry, labels: dict[int, str]) -> OpenFinding:

@@ -38,6 +38,7 @@ class OpenFault:
     last_seen: str
     returned_after: Optional[str]  # when it had last ended, if it has returned on every host that has it
     findings: int
+    workloads: list[str]
     hosts: list[str]
     hosts_away: list[str]  # those of them that the last attempt did not read
     began_with: list[str]  # changes to those hosts' settings, on the nights on which it began

@@ -81,7 +81,10 @@ def _add_faults(page: TextPage, history: History) -> None:
     for fault in history.faults:
         standing = view.standing_of(fault)
         page.tagged(f"{standing:<{width}} {fault.id}  {fault.title}", standing, 4)
-        for line in (f"on {_hosts(page, fault.hosts)}", *view.about_fault(fault, history)):
+        for line in (
+            f"{view.workloads_of(fault)} on {_hosts(page, fault.hosts)}".lstrip(),
+            *view.about_fault(fault, history),
+        ):
             page.say(line, 4)
 
 

@@ -13,7 +13,6 @@ from cpuaudit.render.view import history as view
 from cpuaudit.render.view.ages import days_between
 from cpuaudit.text import count, grouped
 
-_FEWEST_SLOTS = 14  # so that a first night's bar is not as wide as the page
 _THINNEST_BAR = 0.2  # percent of the plot's width
 
 
@@ -22,16 +21,19 @@ class Bar(NamedTuple):
 
     left: float
     width: float
+    until_the_next: float  # its width, and that of the days with no run that follow it
     height: float
-    whole: float  # the height of what it is a part of
     label: str
 
 
 class Plot(NamedTuple):
+    """One figure of the trend, day by day."""
+
     title: str
-    kind: str  # the key of its figure, and its class in the styles
+    key: str  # of its figure in a Day, and its class in the styles
     top: int  # the value at its upper edge
     bars: list[Bar]
+    backdrop: list[Bar]  # what stays true until the next run: the same figure, or all the hosts
 
 
 def render(history: History) -> str:
@@ -48,27 +50,34 @@ def render(history: History) -> str:
 
 
 def _plots(trend: list[Day]) -> list[Plot]:
+    plots = []
+    for title, key, key_of_backdrop in (
+        ("Open faults", "faults", "faults"),
+        ("Hosts with faults", "hosts_with_faults", "hosts_with_faults"),
+        ("Hosts read", "hosts_read", "hosts"),
+    ):
+        top = max(1, *(getattr(day, each) for day in trend for each in (key, key_of_backdrop)))
+        plots.append(Plot(title, key, top, _bars(trend, key, top), _bars(trend, key_of_backdrop, top)))
+    return plots
+
+
+def _bars(trend: list[Day], key: str, top: int) -> list[Bar]:
+    """Lay out a bar for each day, on an axis of time."""
+    days = days_between(trend[0].day, trend[-1].day) + 1
+    width = max(100 / days, _THINNEST_BAR)
+    lefts = [days_between(trend[0].day, each.day) / max(days - 1, 1) * (100 - width) for each in trend]
     return [
-        _plot("Open faults", trend, "faults", "faults"),
-        _plot("Hosts with faults", trend, "hosts_with_faults", "hosts_with_faults"),
-        _plot("Hosts read", trend, "hosts_read", "hosts"),
+        Bar(
+            round(left, 3),
+            round(width, 3),
+            round(right - left, 3),
+            round(100 * getattr(day, key) / top, 2),
+            _label(day),
+        )
+        for day, left, right in zip(trend, lefts, (*lefts[1:], 100))
     ]
 
 
-def _plot(title: str, trend: list[Day], key: str, key_of_whole: str) -> Plot:
-    """Lay out a bar for each day on an axis of time, so that a day with no run leaves a gap."""
-    days = days_between(trend[0].day, trend[-1].day) + 1
-    slot = max(100 / days, _THINNEST_BAR)
-    width = min(slot * (0.8 if slot > 1 else 1), 100 / _FEWEST_SLOTS)
-    top = max(1, *(max(getattr(day, key), getattr(day, key_of_whole)) for day in trend))
-    bars = []
-    for day in trend:
-        left = days_between(trend[0].day, day.day) / max(days - 1, 1) * (100 - width)
-        sizes = (left, width, 100 * getattr(day, key) / top, 100 * getattr(day, key_of_whole) / top)
-        label = (
-            f"{day.day}: {count(day.faults, 'fault')} on {count(day.hosts_with_faults, 'host')}; "
-            f"{day.hosts_read} of {day.hosts} read"
-        )
-        left, width_shown, height, whole = (round(size, 2) for size in sizes)
-        bars.append(Bar(left, width_shown, height, whole, label))
-    return Plot(title, key, top, bars)
+def _label(day: Day) -> str:
+    faults = f"{count(day.faults, 'fault')} on {count(day.hosts_with_faults, 'host')}"
+    return f"{day.day}: {faults}; {day.hosts_read} of {count(day.hosts, 'host')} read"

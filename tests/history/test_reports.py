@@ -150,7 +150,7 @@ def test_the_period_narrows_the_changes_and_the_trend_but_not_what_is_open(month
     )
     assert (by_date["faults"], by_date["trend"], by_date["runs"]) == (whole["faults"], whole["trend"][-2:], 2)
     assert {each["day"] for each in by_date["changes"]} == {"2026-03-04"} and by_days["trend"] == by_date["trend"]
-    assert "No run since" in cpuaudit("history", month, "--since", "1d").words
+    assert "There were 0 runs since" in cpuaudit("history", month, "--since", "1d").words
     assert cpuaudit("history", month, "--since", "a month").status == 2
 
 
@@ -172,8 +172,8 @@ def test_the_page_plots_faults_and_hosts_read(month, open_page, width):
         faults, read = boxes(".plot.faults .value"), boxes(".plot.hosts_read .value")
         assert [round(2 * each["height"] / faults[-1]["height"]) for each in faults] == [1, 1, 2, 2, 2]
         assert [round(3 * each["height"] / read[0]["height"]) for each in read] == [3, 3, 3, 2, 2]
-        assert len(boxes(".plot.hosts_read .whole-bar")) == 2
-        assert read[4]["x"] - read[3]["x"] > 4 * (read[1]["x"] - read[0]["x"])  # the nights with no run
+        carried = boxes(".plot.faults .backdrop")[3]  # over the nights with no run, which must not look like zero
+        assert (round(carried["width"] / faults[3]["width"]), carried["height"]) == (5, faults[3]["height"])
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 
 from cpuaudit.model.comparison import Difference
 from cpuaudit.model.history import SettingChange
-from cpuaudit.render.view.findings import Located
+from cpuaudit.render.view.findings import Located, labels_of
 from cpuaudit.text import count, distinct, grouped, listing
 
 _MOST_CHANGES = 3
@@ -29,6 +29,15 @@ def open_for(first_seen: str, last_seen: str) -> str:
 
 def change_in_words(change: Difference | SettingChange) -> str:
     return f"the {change.what} changed from {change.before} to {change.after}"
+
+
+def with_hosts(changes: Iterable[tuple[str, str]], hosts_of_the_fault: int) -> list[str]:
+    """Join each change to the labels that it is paired with, unless it was on all of a fault's hosts."""
+    sentences = []
+    for alike in grouped(distinct(changes), lambda each: each[0]):
+        where = f" on {listing((label for _, label in alike), 2)}" if len(alike) < hosts_of_the_fault else ""
+        sentences.append(alike[0][0] + where)
+    return sentences
 
 
 def began_with(changes: list[str]) -> str:
@@ -63,20 +72,11 @@ def of_fault(members: list[Located]) -> Iterator[str]:
         yield open_for(first_seen, now) + (", when it returned" if all(endings) else "")
     if 0 < len(returned) < len(members):
         yield f"returned on {listing((host.label for host, _ in returned), 2)}"
-    if changes := _changes_at_the_start(members):
-        yield began_with(changes)
-
-
-def _changes_at_the_start(members: list[Located]) -> list[str]:
-    """Return each change that came with one of some findings, and its hosts unless those are all of theirs."""
-    found = distinct(
+    changes = [
         (change_in_words(change), host.label)
         for host, finding in members
         for change in (host.history.changes if host.history else ())
         if change.taken_at == finding.first_seen
-    )
-    hosts = len({host.label for host, _ in members})
-    return [
-        alike[0][0] + (f" on {listing((label for _, label in alike), 2)}" if len(alike) < hosts else "")
-        for alike in grouped(found, lambda each: each[0])
     ]
+    if changes:
+        yield began_with(with_hosts(changes, len(labels_of(members))))

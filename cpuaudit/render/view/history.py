@@ -8,7 +8,7 @@ from datetime import datetime, timezone
 from cpuaudit.model.history import DaysChange, History, HostRecord, OpenFault
 from cpuaudit.render.view import ages
 from cpuaudit.render.view.remarks import time_in_words
-from cpuaudit.text import count, verb
+from cpuaudit.text import count, listing, verb
 
 OPENING = "History: "
 CARRIED_FORWARD = "A host that was not read counts with the faults that it last had."
@@ -51,9 +51,9 @@ def about_the_period(history: History) -> Iterator[str]:
     if history.last_run:
         days = ages.days_between(history.last_run, datetime.now(timezone.utc).isoformat())
         ago = f", {days} days ago" if days > 1 else ""
-        runs = count(history.runs, "run") if history.runs else "No run"
         period = f" since {history.since}" if history.since else ""
-        yield f"{runs}{period}. The last was on {time_in_words(history.last_run)}{ago}."
+        runs = f"There {verb(history.runs, 'was', 'were')} {count(history.runs, 'run')}{period}"
+        yield f"{runs}. The last was on {time_in_words(history.last_run)}{ago}."
     if unread := sum(each.presence in ("away", "never read") for each in history.hosts):
         yield f"{count(unread, 'host')} could not be read at the last attempt."
 
@@ -70,6 +70,10 @@ def about_fault(fault: OpenFault, history: History) -> Iterator[str]:
     yield age
     if fault.began_with:
         yield ages.began_with(fault.began_with)
+
+
+def workloads_of(fault: OpenFault) -> str:
+    return listing(fault.workloads, 3)
 
 
 def standing_of(fault: OpenFault) -> str:
