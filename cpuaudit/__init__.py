@@ -6,10 +6,30 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from cpuaudit.api import AuditError, History, Report, assert_passes, compare, load, load_history, record, scan
+    from cpuaudit.api import (
+        AuditError,
+        HistorySummary,
+        Report,
+        assert_passes,
+        compare,
+        load,
+        load_history,
+        record,
+        scan,
+    )
 
 __version__ = "1.2.0"
-__all__ = ["AuditError", "History", "Report", "assert_passes", "compare", "load", "load_history", "record", "scan"]
+__all__ = [
+    "AuditError",
+    "HistorySummary",
+    "Report",
+    "assert_passes",
+    "compare",
+    "load",
+    "load_history",
+    "record",
+    "scan",
+]
 
 
 def __getattr__(name: str) -> object:

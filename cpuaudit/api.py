@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import date
 from typing import Union, get_args
 
 from cpuaudit.errors import AuditError, UsageError
@@ -13,17 +14,27 @@ from cpuaudit.gate.scope import Scope
 from cpuaudit.history import nights, store, summary
 from cpuaudit.history.run import Origin, Run
 from cpuaudit.model.cpuset import CpuSet
-from cpuaudit.model.history import History
+from cpuaudit.model.history import HistorySummary
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import FailOn, Report
 from cpuaudit.periods import first_day
-from cpuaudit.render import json_result, table
+from cpuaudit.render import json_result
 from cpuaudit.rules import policy_entries, policy_file
 from cpuaudit.scanning import scanner
 from cpuaudit.scanning.request import Allowance, Request
 from cpuaudit.transports.address import SshOptions
 
-__all__ = ["AuditError", "History", "Report", "assert_passes", "compare", "load", "load_history", "record", "scan"]
+__all__ = [
+    "AuditError",
+    "HistorySummary",
+    "Report",
+    "assert_passes",
+    "compare",
+    "load",
+    "load_history",
+    "record",
+    "scan",
+]
 _Path = Union[str, "os.PathLike[str]"]
 
 
@@ -169,8 +180,10 @@ def record(report: Report, history: _Path) -> Report:
     return nights.record(_path(history), [Run.of(report, Origin.IMPORTED)])[0]
 
 
-def load_history(path: _Path, since: str | None = None) -> History:
+def load_history(path: _Path, since: str | date | None = None) -> HistorySummary:
     """Sum up a history, as `cpuaudit history` does. `since` is a duration such as "30d", or a date."""
+    if isinstance(since, date):
+        since = since.strftime("%Y-%m-%d")
     return summary.of(_path(path), None if since is None else first_day(str(since)))
 
 

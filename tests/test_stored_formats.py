@@ -104,7 +104,7 @@ def test_history_1(tmp_path):
     stored = cpuaudit("history", history, "-f", "json").json
     assert [(each["hosts"], each["first_seen"][:10], each["began_with"]) for each in stored["faults"]] == [
         (["north/controller-0", "south/controller-0"], "2026-03-01", []),
-        (["west/controller-0"], "2026-03-03", ["the kubelet changed from v1.24.4 to v1.25.3"]),
+        (["west/controller-0"], "2026-03-03", ["the kubelet changed from v1.24.4 to v1.25.3 as it began"]),
     ]
     assert [(day["hosts_read"], day["findings"]) for day in stored["trend"]] == [(3, 2), (3, 1), (3, 2), (2, 3)]
     # Its last good readings are a baseline, and its outlines place a night that is recorded late.

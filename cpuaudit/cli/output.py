@@ -14,7 +14,7 @@ from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.render import FORMATS, pieces
 
 if TYPE_CHECKING:
-    from cpuaudit.model.history import History
+    from cpuaudit.model.history import HistorySummary
     from cpuaudit.model.report import Report
     from cpuaudit.model.table import Figures
 
@@ -174,7 +174,7 @@ class Output:
         for cause in causes:
             complain(cause)
 
-    def history(self, history: History, *, show_all: bool) -> None:
+    def history(self, history: HistorySummary, *, show_all: bool) -> None:
         from cpuaudit.render.history import render
         from cpuaudit.render.layout import TextPage
 

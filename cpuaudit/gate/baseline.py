@@ -83,15 +83,17 @@ def compare(before: Report | None, after: Report, criteria: Criteria) -> Report:
         )
     after = decide(as_scanned(after), criteria.policy)
     if before is None:
-        return compare_hosts(None, [], after, criteria)
+        return compare_hosts(None, [], after, criteria, Present([]))
     name = ", ".join(distinct(host.source for host in before.hosts))
     if after.systems:
         before = replace(before, hosts=[host for host in before.hosts if host.system_or_label in after.systems])
     earlier = [Earlier(old, now, Release.of(before)) for old, now in pair_hosts(as_scanned(before), after)]
-    return compare_hosts(name, earlier, after, criteria)
+    return compare_hosts(name, earlier, after, criteria, Present(after.hosts))
 
 
-def compare_hosts(name: str | None, earlier: list[Earlier], after: Report, criteria: Criteria) -> Report:
+def compare_hosts(
+    name: str | None, earlier: list[Earlier], after: Report, criteria: Criteria, present: Present
+) -> Report:
     """Mark each finding of `after` as new or unchanged, and add those that only the baseline has.
 
     New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
@@ -102,12 +104,12 @@ def compare_hosts(name: str | None, earlier: list[Earlier], after: Report, crite
         findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
         hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
 
-    present, unproved, baseline_of = Present(after.hosts), [], {}
+    unproved, baseline_of = [], {}
     for old, now in pairs:
         shown = hosts[id(now)] if now else hosts.setdefault(id(old), _absent(old, after))
         baseline_of[id(shown)] = old
         for finding in present.lacking(old, now):
-            change = present.change_of(finding, old, shown)
+            change = present.change_of(finding, old, now or shown)
             shown.findings.append(replace(finding, change=change, fails=False))
             if change == "removed" and _needs_proof(finding, old, in_scope):
                 unproved.append(f"{finding.namespace}/{finding.workload}")
@@ -173,6 +175,11 @@ def _comparison(name: str | None, pairs: list[Pair], after: Report) -> Compariso
 def as_scanned(report: Report) -> Report:
     """Return a result without the findings that an earlier `check` added to it."""
     return replace(report, hosts=list(map(_with_own_findings, report.hosts)))
+
+
+def was_not_tried(host: Host) -> bool:
+    """Return whether a host is in a result only because the baseline has it."""
+    return host.gaps == [NOT_SCANNED]
 
 
 def is_of_the_scan(finding: Finding) -> bool:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal, cast
 
 from cpuaudit.gate.finding_index import FindingIndex
 from cpuaudit.gate.workloads import WorkloadIndex
-from cpuaudit.model.report import Change, ContainerResult, Finding, Host
+from cpuaudit.model.report import Change, ContainerResult, Finding, Host, Member
+from cpuaudit.text import grouped
 
 
 class Present:
@@ -44,6 +46,48 @@ class Present:
         if not found:
             return "removed"
         return "fixed" if any(runs for _, runs in found) else "unchecked"
+
+
+class PresentByHost(Present):
+    """The same for a history, which keeps each host's findings open until it is sure that they have ended there."""
+
+    def __init__(self, hosts: list[Host]) -> None:
+        super().__init__(hosts)
+        self._by_system = {alike[0].system: alike for alike in grouped(hosts, lambda host: host.system)}
+        self._on_each_host: dict[int, Present] = {}
+
+    def lacking(self, old: Host, now: Host | None) -> Iterator[Finding]:
+        return (each for each in old.findings if not now or self.fate_of(each, old, now) not in ("changed", "moved"))
+
+    def change_of(self, finding: Finding, old: Host, now: Host) -> Change:
+        return cast(Change, self.fate_of(finding, old, now))
+
+    def fate_of(self, finding: Finding, old: Host, now: Host) -> Change | Literal["changed", "moved"]:
+        """Say what became of a finding on its host. It is `changed` if it is still there, in whatever form."""
+        if self._alone(now)._findings.same_subject(now, finding):
+            return "changed"
+        on_its_host = self._alone(now).change_of(finding, old, now)
+        if on_its_host != "removed" or now.status == "gone":
+            return on_its_host
+        if self._findings.same_subject(old, finding):
+            return "moved"
+        neighbours = self._by_system.get(old.system, ())
+        if any(each.status in ("failed", "partial") and not each.would_show(finding) for each in neighbours):
+            return "unchecked"  # its pod may have gone to that host
+        return super().change_of(finding, old, now)
+
+    def _alone(self, host: Host) -> Present:
+        if id(host) not in self._on_each_host:
+            self._on_each_host[id(host)] = Present([replace(host, pending_pods=tuple(waiting_on(host)))])
+        return self._on_each_host[id(host)]
+
+
+def waiting_on(host: Host) -> Iterator[Member]:
+    """Yield the pods that are to run: Pending ones, and those with a container that holds CPUs between two restarts."""
+    yield from host.pending_pods
+    for each in host.containers:
+        if each.state == "exited" and each.assigned and each.pod and each.workload_kind not in ("Job", "CronJob"):
+            yield Member(each.pod, each.namespace, each.workload, each.workload_kind, each.workload_guessed, each.pod)
 
 
 def placement_in(host: Host, finding: Finding) -> set[tuple[object, ...]]:

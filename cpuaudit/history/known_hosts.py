@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from cpuaudit.history import outlines
+from cpuaudit.history import last_good
 from cpuaudit.model import identity
 from cpuaudit.model.identity import Reading, Sameness
 from cpuaudit.model.report import Host
@@ -24,12 +24,17 @@ class KnownHost:
     node_name: str | None
     source: str
     via: str | None
-    last_read: str | None
-    is_alias: bool
+    found_by: str | None = None
+    last_read: str | None = None
+    is_alias: bool = False
 
     @property
     def reading(self) -> Reading:
         return Reading(self.name, self.system, frozenset(), self.source, self.via, self.last_read is not None)
+
+    @property
+    def system_by_its_target(self) -> str | None:
+        return identity.system_in_path((identity.system_in_target(self.source) or "").split("/"), self.name)
 
     @staticmethod
     def of(host: Host) -> KnownHost:
@@ -37,7 +42,7 @@ class KnownHost:
         system, name, node, via = (
             each and printable(each) for each in (host.system, host.name, host.node_name, host.via)
         )
-        return KnownHost(0, printable(host.label), system, name, node, printable(host.source), via, None, False)
+        return KnownHost(0, printable(host.label), system, name, node, printable(host.source), via)
 
 
 class KnownHosts:
@@ -51,7 +56,7 @@ class KnownHosts:
         """Return the known host for each host of a run, or None for one that is new.
 
         The gate takes a baseline to be of the same hosts, so it may pair two by their name alone. A history is given
-        any part of a fleet, where that would mend one subcloud's faults with another's reading.
+        any part of a fleet, where that would mark one subcloud's faults as fixed by another's reading.
         """
         wanted = list(map(KnownHost.of, hosts))
         by_label = {_label_and_origin(known): known for known in self.by_id.values()}
@@ -63,7 +68,7 @@ class KnownHosts:
         return found
 
     def _has_its_site(self, known: KnownHost, new: KnownHost, host: Host) -> bool:
-        """Return whether a reading has no system, but its target names the other's, as `fleet/north` does."""
+        """Return whether both name one site, where one has it only in its path, such as `fleet/north`."""
         return not (known.system and new.system) and _site_of(known) == _site_of(new)
 
     def _has_its_pods(self, known: KnownHost, new: KnownHost, host: Host) -> bool:
@@ -72,23 +77,24 @@ class KnownHosts:
         row = self._db.execute("SELECT result FROM last_good_readings WHERE host = ?", (known.id,)).fetchone()
         if row is None:
             return False
-        earlier, now = (each.reading._replace(system=None) for each in (outlines.unpacked(row["result"]), host))
+        earlier, now = (each.reading._replace(system=None) for each in (last_good.unpacked(row["result"]), host))
         return identity.compare(earlier, now) is Sameness.SAME
 
-    def behind(self, target: KnownHost) -> list[KnownHost]:
+    def hosts_behind(self, target: KnownHost) -> list[KnownHost]:
         """Return the hosts that an attempt was aimed at: its own, or those of an address or system that was tried."""
         if target.last_read:
             return [target]
-        attempt = target.reading
-        return [known for known in self.by_id.values() if known.last_read and _is_aimed_at(attempt, known)]
+        return [known for known in self.by_id.values() if known.last_read and _is_aimed_at(target, known)]
 
-    def aimed_at(self, host: KnownHost) -> list[KnownHost]:
+    def failed_targets_of(self, host: KnownHost) -> list[KnownHost]:
         """Return the addresses and systems that were tried in vain, and that would have led to a host."""
-        return [each for each in self.by_id.values() if not each.last_read and _is_aimed_at(each.reading, host)]
+        return [each for each in self.by_id.values() if not each.last_read and _is_aimed_at(each, host)]
 
 
-def _is_aimed_at(attempt: Reading, host: KnownHost) -> bool:
-    return identity.compare(attempt, host.reading) is Sameness.SAME
+def _is_aimed_at(attempt: KnownHost, host: KnownHost) -> bool:
+    # Nearly all of a fleet is ruled out by the first test, which is far quicker.
+    may_be_its_system = attempt.system == host.system or (host.system or "") in f"{attempt.source} {attempt.name}"
+    return may_be_its_system and identity.compare(attempt.reading, host.reading) is Sameness.SAME
 
 
 def _label_and_origin(known: KnownHost) -> tuple[str | None, ...]:
@@ -97,11 +103,7 @@ def _label_and_origin(known: KnownHost) -> tuple[str | None, ...]:
 
 
 def _site_of(known: KnownHost) -> str | None:
-    return identity.site_of(known.system or identity.system_in_path(_origin(known), known.name))
-
-
-def _origin(known: KnownHost) -> list[str]:
-    return (identity.system_in_target(known.source) or "").split("/")
+    return identity.site_of(known.system or known.system_by_its_target)
 
 
 def _namesakes(

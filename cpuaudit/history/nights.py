@@ -7,7 +7,8 @@ from dataclasses import replace
 from datetime import datetime, timezone
 
 from cpuaudit.errors import AuditError, UsageError
-from cpuaudit.gate.baseline import NOT_SCANNED, Criteria, as_scanned, compare, compare_hosts
+from cpuaudit.gate.baseline import NOT_SCANNED, Criteria, as_scanned, compare, compare_hosts, was_not_tried
+from cpuaudit.gate.present import PresentByHost
 from cpuaudit.history import baseline, dating, ledger, store
 from cpuaudit.history.known_hosts import KnownHosts
 from cpuaudit.history.recording import Recorded, Recorder
@@ -27,7 +28,7 @@ def record(path: str, runs: list[Run]) -> list[Report]:
         recorder = Recorder(db)
         recorded = [recorder.add(run) for run in runs]
         for system in grouped(recorder.known.by_id.values(), lambda known: known.system):
-            if starts := [recorder.changed_from[each.id] for each in system if each.id in recorder.changed_from]:
+            if starts := [recorder.replay_from[each.id] for each in system if each.id in recorder.replay_from]:
                 ledger.play(db, recorder.outlines, system, min(starts))
         return [_with_notes(dating.dated(db, recorder.known, each), each, path) for each in recorded]
 
@@ -57,17 +58,17 @@ def _compare_with_history(path: str, run: Run, criteria: Criteria) -> Report:
     run = replace(run, report=decide(as_scanned(run.report), criteria.policy))
     with store.reading(path) as db:
         earlier = baseline.of(db, run)
-    report = compare_hosts(path if earlier else None, earlier, run.report, criteria)
+    report = compare_hosts(path if earlier else None, earlier, run.report, criteria, PresentByHost(run.report.hosts))
     assert report.comparison
     hosts = [_with_its_cause(host, path) for host in report.hosts]
     return replace(report, hosts=hosts, comparison=replace(report.comparison, history=path)).decided()
 
 
 def _with_its_cause(host: Host, path: str) -> Host:
-    """Say why a host was not read. One that the run did not try is missing, which is told, and fails nothing."""
+    """Say why a host was not read. One that was not even tried is `missing`, which does not fail the check."""
     if host.was_read:
         return host
-    if host.gaps != [NOT_SCANNED]:
+    if not was_not_tried(host):
         return replace(host, gaps=[gap.removeprefix(f"{NOT_SCANNED}: ") for gap in host.gaps])
     command = f"cpuaudit history {shell_word(path)} --retire {shell_word(host.label)}"
     cause = f"the same targets no longer lead to it; if it is out of service, run `{command}`"
@@ -83,7 +84,7 @@ def retire(path: str, names: list[str]) -> list[str]:
         raise UsageError(unknown_name("host or system", unknown, in_natural_order(choices)))
     chosen = [each for each in known if each.label in names or each.system in names]
     hosts = [Host(each.name, each.system, each.source, "gone", gaps=["it was retired"]) for each in chosen]
-    now = Run.of(Report(SCHEMA, "incomplete", hosts), Origin.SCANNED)
+    now = Run.of(Report(SCHEMA, "incomplete", hosts), Origin.RETIRED)
     record(path, [replace(now, undated_at=max(now.undated_at, *(each.last_read or "" for each in chosen)))])
     return [each.label for each in chosen]
 
@@ -100,6 +101,8 @@ def _notes(recorded: Recorded, path: str) -> Iterator[str]:
     read = [(host, known) for host, known in zip(run.report.hosts, recorded.hosts) if known and host.was_read]
     if renamed := [known.label for host, known in read if known.system and not host.system]:
         yield f"in the history, this is {listing(renamed, 3)}"
+    if behind := [host.label for host, known in read if run.time_of(host) < (known.last_read or "")]:
+        yield f"{path} has a newer reading of {listing(behind, 3)}, so this is not how things stand now"
     now = datetime.now(timezone.utc).isoformat()
     if ahead := [host.label for host, _ in read if identity.is_newer(run.time_of(host)[:19], now)]:
-        yield f"the evidence of {listing(ahead, 3)} is dated in the future, so readings until then count as older"
+        yield f"the evidence of {listing(ahead, 3)} is dated in the future, so later scans will not replace it"

@@ -1,4 +1,4 @@
-"""Stores readings: the last good one whole, and every one in outline.
+"""Stores every reading in outline.
 
 An outline has what is needed to say whether a finding was there, or would have been seen. It leaves out what differs
 from night to night, such as pods' names, so a night on which nothing changed stores none.
@@ -10,41 +10,22 @@ import hashlib
 import json
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from cpuaudit.errors import UsageError
-from cpuaudit.gate.present import pods_on
+from cpuaudit.gate.present import pods_on, waiting_on
 from cpuaudit.history import store
+from cpuaudit.history.last_good import refuse_unknown_rules
 from cpuaudit.model import codec
+from cpuaudit.model.containers import Pool, State
 from cpuaudit.model.faults import stable_id
 from cpuaudit.model.report import ContainerResult, Finding, Host, Member, RuleRun
 from cpuaudit.parsers.workload import example_pod
-from cpuaudit.rules import RULES, host_settings
+from cpuaudit.rules import host_settings
 
 _MOST_CACHED = 256  # outlines that are kept unpacked
-_UNKNOWN = ContainerResult(
-    None,
-    None,
-    None,
-    None,
-    None,
-    None,
-    None,
-    "unknown",
-    "unknown",
-    None,
-    None,
-    None,
-    None,
-    "unknown",
-    None,
-    None,
-    "",
-    None,
-)
 
 
 @dataclass(frozen=True)
@@ -74,14 +55,6 @@ def _owner(owned: ContainerResult | Finding | Member) -> tuple[Any, ...]:
     return owned.namespace, owned.workload, owned.workload_kind, owned.workload_guessed
 
 
-def packed(host: Host) -> bytes:
-    return zlib.compress(codec.dumps(host).encode(), 1)
-
-
-def unpacked(body: bytes) -> Host:
-    return _with_known_rules(codec.read(Host, json.loads(zlib.decompress(body))))
-
-
 class Outlines:
     """The outlines of one open history."""
 
@@ -97,7 +70,7 @@ class Outlines:
         essence = (host_id, host.status, host_settings.of(host), outcomes, host.inputs, sorted(outline.findings))
         outline_id = self._add(host_id, "outline", str((essence, outline.nodes)), lambda: codec.dumps(_cut(outline)))
         self._in_full[outline_id] = outline
-        workloads = json.dumps(sorted(set(_workloads_of(host)), key=str))
+        workloads = _workloads_of(host)
         return outline_id, self._add(host_id, "workloads", workloads, lambda: workloads)
 
     def _add(self, host_id: int, column: str, essence: str, text: Callable[[], str]) -> int:
@@ -117,23 +90,21 @@ class Outlines:
         return self._in_full.get(outline_id) or self._stored(outline_id)
 
     def host_of(self, reading: sqlite3.Row) -> Host:
-        """Return a reading as a host that has one pod for each kind that it ran."""
+        """Rebuild the host of a reading, with one stand-in pod for each workload."""
+        if not reading["outline"]:
+            return Host(None, None, "", reading["status"])
         host = self.get(reading["outline"]).host
-        containers, pending = [], []
-        for number, (pod, owner, members) in enumerate(json.loads(self._text(reading["workloads"]))):
-            namespace, workload, kind, is_guess = owner
+        containers, waiting = [], []
+        for number, (name, *owner, members) in enumerate(json.loads(self._text(reading["workloads"]))):
+            pod = Member(name, *owner)
+            containers += [_stand_in(pod, number, host, *each) for each in members]
             if not members:
-                pending.append(Member(pod, namespace, workload, kind, is_guess, pod))
-            of_pod = replace(_UNKNOWN, namespace=namespace, pod=pod, pod_uid=str(number))
-            of_pod = replace(of_pod, workload=workload, workload_kind=kind, workload_guessed=is_guess)
-            for name, state, pool, is_on_platform in members:
-                cpus = host.cpus.platform if is_on_platform else None
-                containers.append(replace(of_pod, container=name, state=state, pool=pool, assigned=cpus, cpus=cpus))
-        return replace(host, containers=containers, pending_pods=tuple(pending))
+                waiting.append(replace(pod, pod=name))
+        return replace(host, containers=containers, pending_pods=tuple(waiting))
 
     def _load(self, outline_id: int) -> Outline:
         outline = codec.read(Outline, json.loads(self._text(outline_id)))
-        _with_known_rules(outline.host)
+        refuse_unknown_rules(outline.host)
         return outline
 
     def _text(self, outline_id: int | None) -> bytes:
@@ -145,19 +116,40 @@ class Outlines:
         return zlib.decompressobj(zdict=self._text(row["base"])).decompress(row["body"])
 
 
-def _with_known_rules(host: Host) -> Host:
-    if unknown := {finding.rule for finding in host.findings} - RULES.keys():
-        raise UsageError(f"a newer cpuaudit recorded the rule {min(unknown)!r} in the history; upgrade this one")
-    return host
+def _stand_in(
+    pod: Member, number: int, host: Host, name: str, state: State, pool: Pool, is_on_platform: bool
+) -> ContainerResult:
+    cpus = host.cpus.platform if is_on_platform else None
+    return ContainerResult(
+        namespace=pod.namespace,
+        pod=pod.name,
+        container=name or None,
+        id=None,
+        pod_uid=f"{number:032}",  # as long as a static pod's, which identifies no host
+        workload=pod.workload,
+        workload_kind=pod.workload_kind,
+        workload_guessed=pod.workload_guessed,
+        state=state,
+        role="unknown",
+        pool=pool,
+        assigned=cpus,
+        cpus=cpus,
+        cgroup=None,
+        affinity=None,
+        qos=None,
+        shares=None,
+        why="",
+        placed_at=None,
+    )
 
 
-def _workloads_of(host: Host) -> Iterator[tuple[Any, ...]]:
-    """Yield each pod under a name of the same shape, with its owner and its containers. A Pending pod has none."""
+def _workloads_of(host: Host) -> str:
+    """Write each pod with its owner and its containers, under a name with no random part. One that waits has none."""
+    pods: set[tuple[Any, ...]] = {(example_pod(each.pod or ""), *_owner(each), ()) for each in waiting_on(host)}
     for pod in pods_on(host):
-        members = sorted(((each.container, each.state, each.pool, host.is_on_platform(each)) for each in pod), key=str)
-        yield example_pod(pod[0].pod or ""), _owner(pod[0]), tuple(members)
-    for pending in host.pending_pods:
-        yield example_pod(pending.pod or ""), _owner(pending), ()
+        members = [(each.container or "", each.state, each.pool, host.is_on_platform(each)) for each in pod]
+        pods.add((example_pod(pod[0].pod or ""), *_owner(pod[0]), tuple(sorted(members))))
+    return json.dumps(sorted(pods, key=repr))
 
 
 def _cut(outline: Outline) -> Outline:

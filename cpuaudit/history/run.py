@@ -16,6 +16,7 @@ from cpuaudit.model.faults import stable_id
 from cpuaudit.model.method import LIVE_METHODS
 from cpuaudit.model.report import Host, Report
 from cpuaudit.rules.verdict import decide
+from cpuaudit.text import printable
 
 
 class Origin(Enum):
@@ -24,6 +25,7 @@ class Origin(Enum):
     SCANNED = auto()  # just now
     CHECKED = auto()  # a saved result, taken for tonight's
     IMPORTED = auto()  # a saved result, of any age
+    RETIRED = auto()  # no scan, but the word that some hosts are out of service
 
 
 @dataclass(frozen=True)
@@ -50,21 +52,22 @@ class Run:
         return Run(report, datetime.fromtimestamp(written, timezone.utc).isoformat(timespec="seconds"), origin)
 
     @cached_property
-    def _telling_hosts(self) -> list[Host]:
-        """The hosts that were read, if any were. `check` shows the others in its own way."""
+    def _identifying_hosts(self) -> list[Host]:
+        """The hosts that were read, or all if none was. `check` rewrites the others, so they cannot identify a run."""
         return [host for host in self.report.hosts if host.was_read] or self.report.hosts
 
-    def is_the_run_of(self, recorded_time: str) -> bool:
-        """Return whether this is a recorded run that has the same digest, or another that found the same."""
-        is_dated = all(map(_known_time, self._telling_hosts))
-        if self.origin is Origin.SCANNED:
-            return is_dated and not any(host.method in LIVE_METHODS for host in self._telling_hosts)
-        # A copy of a file has another time.
-        return recorded_time == self.taken_at or (self.origin is Origin.IMPORTED and not is_dated)
+    def is_duplicate_of(self, recorded_time: str) -> bool:
+        """Given the time of a recorded run with the same digest, return whether this is that run again."""
+        is_dated = all(map(_known_time, self._identifying_hosts))
+        if self.origin in (Origin.SCANNED, Origin.RETIRED):  # of what is scanned, only dated files stay the same
+            return is_dated and not any(host.method in LIVE_METHODS for host in self._identifying_hosts)
+        if self.origin is Origin.IMPORTED and not is_dated:  # a copy of its file would have another time
+            return True
+        return recorded_time == self.taken_at
 
     @cached_property
     def taken_at(self) -> str:
-        return max((_known_time(host) or self.undated_at for host in self._telling_hosts), default=self.undated_at)
+        return max((_known_time(host) or self.undated_at for host in self._identifying_hosts), default=self.undated_at)
 
     def time_of(self, host: Host) -> str:
         """Return the time under which a host is recorded."""
@@ -73,17 +76,20 @@ class Run:
     @cached_property
     def digest(self) -> str:
         """What was read and found. It is the same whichever command, policy or date gave the verdict."""
-        return stable_id(*sorted(map(_digest_of, self._telling_hosts)))
+        return stable_id(*sorted(map(_digest_of, self._identifying_hosts)))
 
-    @cached_property
-    def targets(self) -> str | None:
-        """A digest of what was asked for, so that a host can be missed from one such run to the next."""
-        rescans, asked = self.report.rescans or {}, set()
-        for host in self._telling_hosts:
-            if self.report.systems or (host.method in LIVE_METHODS and host.label not in rescans):
-                return None
-            asked.add(str(rescans[host.label]) if host.method in LIVE_METHODS else host.source.rstrip("/"))
-        return stable_id(*sorted(asked))
+    def found_by(self, host: Host) -> str | None:
+        """Return the target or the options that led to a host. A part of a result leaves out what else they led to."""
+        if self.report.systems or not host.was_read:
+            return None
+        if host.method not in LIVE_METHODS:
+            return printable(host.source.rstrip("/"))
+        rescan = (self.report.rescans or {}).get(host.label)
+        return printable(rescan.found_by) if rescan and rescan.found_by else None
+
+    def nodes_of(self, host: Host) -> tuple[str, ...]:
+        """Return the nodes that the API of a host's cluster listed."""
+        return tuple(sorted((self.report.api_nodes or {}).get(host.system or "", ())))
 
     @cached_property
     def on_its_day(self) -> Report:

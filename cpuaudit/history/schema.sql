@@ -3,7 +3,7 @@
 CREATE TABLE runs (
     id INTEGER PRIMARY KEY,
     taken_at TEXT NOT NULL,  -- of its newest reading
-    verdict TEXT NOT NULL,
+    verdict TEXT,  -- NULL for `history --retire`, which is no run
     hosts INTEGER NOT NULL,
     hosts_read INTEGER NOT NULL,
     faults INTEGER NOT NULL,
@@ -12,7 +12,6 @@ CREATE TABLE runs (
     waived INTEGER NOT NULL,
     version TEXT NOT NULL,  -- of the cpuaudit that scanned
     rules TEXT NOT NULL,  -- JSON: what that release could see
-    targets TEXT,  -- a digest of what the run was asked to scan, if that is known
     digest TEXT NOT NULL  -- of what it read
 );
 
@@ -24,6 +23,7 @@ CREATE TABLE hosts (
     node_name TEXT,
     source TEXT NOT NULL,
     via TEXT,
+    found_by TEXT,  -- the target or the options that last led to it
     last_read TEXT,
     is_alias INTEGER NOT NULL DEFAULT 0  -- an address or a system that once failed, and whose hosts are known
 );
@@ -36,6 +36,7 @@ CREATE TABLE readings (
     cause TEXT,  -- for which it was not read, or only in part
     is_dated INTEGER NOT NULL,  -- 0 if the evidence had no time of its own
     is_good INTEGER NOT NULL,  -- it was read, and no evidence was lost
+    is_copy INTEGER NOT NULL,  -- another run had this very reading
     outline INTEGER REFERENCES outlines,  -- NULL if it was not read
     workloads INTEGER REFERENCES outlines,
     PRIMARY KEY (host, taken_at, run)
@@ -46,7 +47,7 @@ CREATE TABLE last_good_readings (
     taken_at TEXT NOT NULL,
     run INTEGER NOT NULL REFERENCES runs,
     is_good INTEGER NOT NULL,  -- 0 while the host has had no good one
-    result BLOB NOT NULL  -- the host as a JSON result has it, packed with zlib
+    result BLOB NOT NULL  -- JSON, packed with zlib
 );
 
 CREATE TABLE outlines (
@@ -65,7 +66,7 @@ CREATE TABLE days (
 
 CREATE TABLE findings (
     host INTEGER NOT NULL REFERENCES hosts,
-    since TEXT NOT NULL,
+    since TEXT NOT NULL,  -- the start of this row; `first_seen` may be that of an earlier one
     since_run INTEGER NOT NULL REFERENCES runs,
     key TEXT NOT NULL,  -- of the finding in its outline
     outline INTEGER NOT NULL REFERENCES outlines,
@@ -77,7 +78,7 @@ CREATE TABLE findings (
     severity TEXT NOT NULL,
     waived INTEGER NOT NULL,
     fault TEXT,  -- NULL if the release that scanned named no causes
-    cause TEXT NOT NULL,
+    title TEXT NOT NULL,  -- of the fault
     began TEXT NOT NULL,
     first_seen TEXT NOT NULL,
     returned_after TEXT,

@@ -6,6 +6,7 @@ import json
 import os
 import sqlite3
 import stat
+import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,6 +19,8 @@ FORMAT = 1
 _APPLICATION_ID = b"cpuA"
 _SQLITE = b"SQLite format 3\0"
 _LOCK_SECONDS = 600  # for another run to finish its own transaction
+# Closing a file drops all of the process's locks on it, so no thread may look at a header while another has it open.
+_ONE_THREAD = threading.RLock()
 
 
 def create(path: str) -> None:
@@ -64,7 +67,12 @@ def insert(db: sqlite3.Connection, table: str, row: dict[str, object]) -> int:
 
 @contextmanager
 def _transaction(path: str, kind: str) -> Iterator[sqlite3.Connection]:
-    _refuse_another_kind_of_file(path)
+    with _ONE_THREAD:
+        _refuse_another_kind_of_file(path)
+        yield from _connected(path, kind)
+
+
+def _connected(path: str, kind: str) -> Iterator[sqlite3.Connection]:
     address = f"{Path(path).resolve().as_uri()}?mode=rw"
     try:
         with closing(sqlite3.connect(address, _LOCK_SECONDS, isolation_level=None, uri=True)) as db:

@@ -5,24 +5,26 @@ from __future__ import annotations
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 from cpuaudit.history import store
-from cpuaudit.history.ledger import PRESENCE
+from cpuaudit.history.host_changes import PRESENCE
+from cpuaudit.model import identity
 from cpuaudit.model.facts import Severity, rank
 from cpuaudit.model.faults import stable_id
-from cpuaudit.model.history import Day, DaysChange, History, HostRecord, OpenFault, OpenFinding, SettingChange
-from cpuaudit.render.view.ages import change_in_words, with_hosts
+from cpuaudit.model.history import Day, DaysChange, HistorySummary, HostRecord, OpenFault, OpenFinding, SettingChange
+from cpuaudit.render.view.ages import as_it_began, change_in_words
 from cpuaudit.text import count, grouped, in_natural_order, natural
 
 SCHEMA = 1
 _KINDS = (  # in the order in which one day's are listed
-    *("new", "returned", "spread", "worse", "no longer waived", "found", "waived", "fixed", "removed"),
+    *("new", "returned", "spread", "worse", "no longer waived", "found", "milder", "waived", "fixed", "removed"),
     *("setting", "went away", "came back", "first read", "gone"),
 )
 
 
-class _Entry(NamedTuple):
+class _Stretch(NamedTuple):
     """A row of the table `findings`."""
 
     host: int
@@ -34,7 +36,7 @@ class _Entry(NamedTuple):
     severity: Severity
     waived: int
     fault: str
-    cause: str
+    title: str
     began: str
     since: str
     first_seen: str
@@ -58,34 +60,43 @@ class _Change(NamedTuple):
         return change_in_words(SettingChange(self.taken_at, self.what, self.before or "", self.after))
 
 
-def of(path: str, since: str | None) -> History:
+def of(path: str, since: str | None) -> HistorySummary:
     """Sum up a history. `since` is the first day of the period for the changes and the trend."""
     start = since or ""
     with store.reading(path) as db:
         db.row_factory = None
         labels = dict(db.execute("SELECT id, label FROM hosts WHERE NOT is_alias"))
-        entries = _entries(db, start)
+        stretches = _stretches(db, start)
         query = f"SELECT {', '.join(_Change._fields)} FROM changes ORDER BY taken_at, run"
         changes = [each for each in map(_Change._make, db.execute(query)) if each.host in labels]
         presence = {each.host: each.after for each in changes if each.what == PRESENCE}
         hosts, hosts_read = _hosts(db, presence), dict(db.execute("SELECT day, hosts_read FROM days"))
-        runs, last_run = db.execute("SELECT total(taken_at >= ?), max(taken_at) FROM runs", (start,)).fetchone()
+        runs, last_run = db.execute(
+            "SELECT total(taken_at >= ?), max(taken_at) FROM runs WHERE verdict NOTNULL", (start,)
+        ).fetchone()
         (undated,) = db.execute("SELECT count(*) FROM readings WHERE outline AND NOT is_dated").fetchone()
-    names, still_open = _Names(labels), [each for each in entries if each.ended_at is None]
+    serious = [each for each in stretches if each.severity != "info"]
+    names, still_open = _Names(labels), [each for each in serious if each.ended_at is None]
     still_open.sort(key=lambda each: (names.order[each.host], each.rule, each.id, each.fault, each.since))
-    note = f"the evidence of {count(undated, 'reading')} had no date, so the time of its scan stands in"
-    return History(
+    return HistorySummary(
         schema=SCHEMA,
         since=since,
         runs=int(runs),
         last_run=last_run,
         faults=_open_faults(still_open, changes, presence, names),
         findings=[_open_finding(each, labels) for each in still_open],
-        changes=_changes_by_day(entries, changes, start, names),
+        changes=_changes_by_day(stretches, changes, start, names),
         hosts=hosts,
-        trend=[day for day in _trend(entries, changes, hosts_read) if day.day >= start],
-        notes=[note] if undated else [],
+        trend=[day for day in _trend(serious, changes, hosts_read) if day.day >= start],
+        notes=list(_notes(undated, last_run)),
     )
+
+
+def _notes(undated: int, last_run: str | None) -> Iterator[str]:
+    if undated:
+        yield f"the evidence of {count(undated, 'reading')} had no date, so the time of its scan stands in"
+    if identity.is_newer(last_run, datetime.now(timezone.utc).isoformat()):
+        yield f"a reading is dated {last_run}, in the future, so it hides what its host's later scans have found"
 
 
 class _Names:
@@ -99,21 +110,23 @@ class _Names:
         return [self.labels[host] for host in sorted(set(hosts), key=self.order.__getitem__)]
 
 
-def _entries(db: sqlite3.Connection, start: str) -> list[_Entry]:
-    """Return the errors and warnings that are open, or were in the period."""
-    query = f"SELECT {', '.join(_Entry._fields)} FROM findings WHERE severity != 'info' AND coalesce(ended_at >= ?, 1)"
-    entries = list(map(_Entry._make, db.execute(query, (start,))))
-    if all(each.fault for each in entries):
-        return entries
+def _stretches(db: sqlite3.Connection, start: str) -> list[_Stretch]:
+    """Return the errors and warnings that are open, or were in the period, and those that turned into info."""
+    query = f"""
+        SELECT {", ".join(_Stretch._fields)} FROM findings
+        WHERE (severity != 'info' OR began = 'milder') AND (ended_at IS NULL OR ended_at >= ?)"""
+    stretches = list(map(_Stretch._make, db.execute(query, (start,))))
+    if all(each.fault for each in stretches):
+        return stretches
     # Release 1.1 named no causes. Without those of later runs, an upgrade of cpuaudit would look like fewer faults.
-    causes = {(each.rule, each.namespace, each.workload): (each.fault, each.cause) for each in entries if each.fault}
+    causes = {(each.rule, each.namespace, each.workload): (each.fault, each.title) for each in stretches if each.fault}
 
-    def with_a_cause(entry: _Entry) -> _Entry:
-        subject = (entry.rule, entry.namespace, entry.workload)
-        fault, cause = causes.get(subject) or (stable_id(*subject), entry.cause)
-        return entry._replace(fault=fault, cause=cause)
+    def with_a_cause(stretch: _Stretch) -> _Stretch:
+        subject = (stretch.rule, stretch.namespace, stretch.workload)
+        fault, title = causes.get(subject) or (stable_id(*subject), stretch.title)
+        return stretch._replace(fault=fault, title=title)
 
-    return [each if each.fault else with_a_cause(each) for each in entries]
+    return [each if each.fault else with_a_cause(each) for each in stretches]
 
 
 def _hosts(db: sqlite3.Connection, presence: dict[int, str]) -> list[HostRecord]:
@@ -127,52 +140,50 @@ def _hosts(db: sqlite3.Connection, presence: dict[int, str]) -> list[HostRecord]
 
 
 def _open_faults(
-    entries: list[_Entry], changes: list[_Change], presence: dict[int, str], names: _Names
+    stretches: list[_Stretch], changes: list[_Change], presence: dict[int, str], names: _Names
 ) -> list[OpenFault]:
     settings: dict[tuple[int, str], list[str]] = {}  # the changes that each reading of a host showed
     for change in changes:
         if change.what != PRESENCE and change.before:
             settings.setdefault((change.host, change.taken_at), []).append(change.in_words)
-    by_fault = grouped(entries, lambda each: (each.fault, each.waived))
+    by_fault = grouped(stretches, lambda each: (each.fault, each.waived))
     found = (_open_fault(alike, settings, presence, names) for alike in by_fault)
     return sorted(found, key=lambda each: (each.waived, rank(each.severity), each.first_seen, each.id))
 
 
 def _open_fault(
-    entries: list[_Entry], settings: dict[tuple[int, str], list[str]], presence: dict[int, str], names: _Names
+    stretches: list[_Stretch], settings: dict[tuple[int, str], list[str]], presence: dict[int, str], names: _Names
 ) -> OpenFault:
-    hosts, returns = {each.host for each in entries}, [each.returned_after for each in entries]
+    hosts, returns = {each.host for each in stretches}, [each.returned_after for each in stretches]
     began_with = (
         (change, names.labels[each.host])
-        for each in entries
+        for each in stretches
         for change in settings.get((each.host, each.first_seen), ())
     )
     return OpenFault(
-        id=entries[0].fault,
-        title=max((each.since, each.cause) for each in entries)[1],
-        severity=min({each.severity for each in entries}, key=rank),
-        waived=bool(entries[0].waived),
-        first_seen=min(each.first_seen for each in entries),
-        last_seen=max(each.last_seen for each in entries),
+        id=stretches[0].fault,
+        title=max((each.since, each.title) for each in stretches)[1],
+        severity=min({each.severity for each in stretches}, key=rank),
+        waived=bool(stretches[0].waived),
+        first_seen=min(each.first_seen for each in stretches),
+        last_seen=max(each.last_seen for each in stretches),
         returned_after=max(filter(None, returns)) if all(returns) else None,
-        findings=len(entries),
-        workloads=in_natural_order({f"{each.namespace}/{each.workload}" for each in entries if each.workload}),
+        findings=len(stretches),
+        workloads=in_natural_order({f"{each.namespace}/{each.workload}" for each in stretches if each.workload}),
         hosts=names.of(hosts),
         hosts_away=names.of(host for host in hosts if presence[host] != "read"),
-        began_with=with_hosts(began_with, len(hosts)),
+        began_with=as_it_began(began_with, len(hosts)),
     )
 
 
-def _open_finding(entry: _Entry, labels: dict[int, str]) -> OpenFinding:
-    return OpenFinding(
-        *(labels[entry.host], entry.id, entry.fault, entry.rule, entry.severity, bool(entry.waived)),
-        *(entry.namespace, entry.workload, entry.container, entry.first_seen, entry.last_seen, entry.returned_after),
-    )
+def _open_finding(row: _Stretch, labels: dict[int, str]) -> OpenFinding:
+    what = (row.id, row.fault, row.rule, row.severity, bool(row.waived), row.namespace, row.workload, row.container)
+    return OpenFinding(labels[row.host], *what, row.first_seen, row.last_seen, row.returned_after)
 
 
-def _changes_by_day(entries: list[_Entry], changes: list[_Change], start: str, names: _Names) -> list[DaysChange]:
+def _changes_by_day(stretches: list[_Stretch], changes: list[_Change], start: str, names: _Names) -> list[DaysChange]:
     hosts: dict[tuple[str, str, str | None, str | None], set[int]] = {}
-    for host, time, kind, fault, title in _happenings(entries, changes):
+    for host, time, kind, fault, title in _happenings(stretches, changes):
         if time >= start and kind in _KINDS:
             hosts.setdefault((time[:10], kind, fault, title), set()).add(host)
     found = [DaysChange(*what, names.of(where)) for what, where in hosts.items()]
@@ -181,13 +192,13 @@ def _changes_by_day(entries: list[_Entry], changes: list[_Change], start: str, n
 
 
 def _happenings(
-    entries: list[_Entry], changes: list[_Change]
+    stretches: list[_Stretch], changes: list[_Change]
 ) -> Iterator[tuple[int, str, str, str | None, str | None]]:
     """Yield the host, time, kind, fault and title of all that began, ended or changed."""
-    for entry in entries:
-        yield entry.host, entry.since, entry.began, entry.fault, entry.cause
-        if entry.ended_at and entry.outcome:
-            yield entry.host, entry.ended_at, entry.outcome, entry.fault, entry.cause
+    for stretch in stretches:
+        yield stretch.host, stretch.since, stretch.began, stretch.fault, stretch.title
+        if stretch.ended_at and stretch.outcome:
+            yield stretch.host, stretch.ended_at, stretch.outcome, stretch.fault, stretch.title
     for change in changes:
         if change.what == PRESENCE:
             yield change.host, change.taken_at, _presence_in_words(change), None, None
@@ -201,24 +212,25 @@ def _presence_in_words(change: _Change) -> str:
     return "went away" if change.after == "away" else change.after
 
 
-def _trend(entries: list[_Entry], changes: list[_Change], hosts_read: dict[str, int]) -> Iterator[Day]:
+def _trend(stretches: list[_Stretch], changes: list[_Change], hosts_read: dict[str, int]) -> Iterator[Day]:
     """Yield each day's counts. Only a reading ends a finding, so a host that is not read lowers none of them."""
-    steps: dict[str, list[tuple[_Entry, int]]] = {}
-    for entry in entries:
-        steps.setdefault(entry.since[:10], []).append((entry, 1))
-        if entry.ended_at:
-            steps.setdefault(entry.ended_at[:10], []).append((entry, -1))
+    steps: dict[str, list[tuple[_Stretch, int]]] = {}
+    for stretch in stretches:
+        steps.setdefault(stretch.since[:10], []).append((stretch, 1))
+        if stretch.ended_at:
+            steps.setdefault(stretch.ended_at[:10], []).append((stretch, -1))
     arrivals: Counter[str] = Counter()
     for change in (each for each in changes if each.what == PRESENCE):
         arrivals[change.taken_at[:10]] += (change.after != "gone") - (change.before not in (None, "gone"))
     by_fault, by_host, hosts, waived = Counter[str](), Counter[int](), 0, 0
-    for day in sorted(hosts_read):
+    for day in sorted({*hosts_read, *steps, *arrivals}):
         hosts += arrivals[day]
-        for entry, step in steps.get(day, ()):
-            if entry.waived:
+        for stretch, step in steps.get(day, ()):
+            if stretch.waived:
                 waived += step
             else:
-                by_fault[entry.fault] += step
-                by_host[entry.host] += step
+                by_fault[stretch.fault] += step
+                by_host[stretch.host] += step
         by_fault, by_host = +by_fault, +by_host  # without those that have come down to zero
-        yield Day(day, hosts, hosts_read[day], len(by_fault), len(by_host), sum(by_host.values()), waived)
+        if day in hosts_read:
+            yield Day(day, hosts, hosts_read[day], len(by_fault), len(by_host), sum(by_host.values()), waived)

@@ -57,6 +57,7 @@ class Rescan:
 
     target: Optional[str]  # None if the options find the host, or if only its files were read
     options: str
+    found_by: Optional[str] = None  # those of the arguments that led to a live host, unless its cluster's API did
 
 
 def stable_id(*parts: Optional[str]) -> str:

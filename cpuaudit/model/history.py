@@ -1,9 +1,14 @@
 """What a history adds to a result, and what `cpuaudit history` says. The fields are the JSON's keys."""
 
 from dataclasses import dataclass
-from typing import Optional
+from typing import Literal, Optional
 
 from cpuaudit.model.facts import Severity
+
+# How a finding came to be on a host in its present form. docs/history.md explains each.
+Beginning = Literal[
+    "new", "found", "returned", "spread", "moved", "worse", "milder", "waived", "no longer waived", "changed"
+]
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ class Day:
 
 
 @dataclass(frozen=True)
-class History:
+class HistorySummary:
     """What is open and since when, what changed in a period, when each host was read, and the trend."""
 
     schema: int

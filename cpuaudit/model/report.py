@@ -14,7 +14,7 @@ from cpuaudit.model.containers import Pool, Role, State
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, EvidenceType, Severity
 from cpuaudit.model.faults import Fault, Remedy, Rescan
-from cpuaudit.model.history import HostHistory
+from cpuaudit.model.history import Beginning, HostHistory
 from cpuaudit.model.outliers import Outlier
 from cpuaudit.model.plan import Plan, PlannedPod, Restart
 from cpuaudit.model.slots import slotted
@@ -142,6 +142,7 @@ class Finding:
     fault: Optional[str] = None  # the ID of the fault that it is a sign of
     first_seen: Optional[str] = None  # by the history: since when it has been open without a break
     returned_after: Optional[str] = field(default=None, metadata=_OMITTED_IF_NONE)  # when it had ended before that
+    began: Optional[Beginning] = field(default=None, metadata=_OMITTED_IF_NONE)  # how, if it began in this run
     change: Optional[Change] = field(default=None, metadata=_OMITTED_IF_NONE)
 
     @property

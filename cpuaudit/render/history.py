@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields
 
 from cpuaudit.model import codec
-from cpuaudit.model.history import Day, DaysChange, History, HostRecord, OpenFault, OpenFinding
+from cpuaudit.model.history import Day, DaysChange, HistorySummary, HostRecord, OpenFault, OpenFinding
 from cpuaudit.render.csv_rows import as_csv
 from cpuaudit.render.layout import TextPage
 from cpuaudit.render.view import history as view
@@ -18,7 +18,7 @@ _MOST_HOSTS = 10
 _MOST_DAYS = 14
 
 
-def render(history: History, format_name: str, page: TextPage) -> str:
+def render(history: HistorySummary, format_name: str, page: TextPage) -> str:
     """Return a history in a format. A table is written on `page`."""
     if format_name == "html":
         from cpuaudit.render import history_page
@@ -29,7 +29,7 @@ def render(history: History, format_name: str, page: TextPage) -> str:
     return _json(history) if format_name == "json" else _csv(history)
 
 
-def _json(history: History) -> str:
+def _json(history: HistorySummary) -> str:
     """Write a line for each row."""
     entries = []
     for key, value in codec.plain(history).items():
@@ -40,7 +40,7 @@ def _json(history: History) -> str:
     return "{\n" + ",\n".join(entries) + "\n}\n"
 
 
-def _csv(history: History) -> str:
+def _csv(history: HistorySummary) -> str:
     """Write all the tables as one file, whose first column names the table."""
     keys = list(dict.fromkeys(field.name for kind in _TABLES.values() for field in fields(kind)))
     rows = [
@@ -57,7 +57,7 @@ def _cell(key: str, value: object) -> object:
     return value
 
 
-def _table(history: History, page: TextPage) -> str:
+def _table(history: HistorySummary, page: TextPage) -> str:
     page.say(view.OPENING + view.headline(history), tone="")
     for line in view.about_the_period(history):
         page.say(line)
@@ -75,7 +75,7 @@ def _hosts(page: TextPage, labels: list[str]) -> str:
     return hosts_in_words(labels, len(labels) if page.show_all else MOST_HOSTS)
 
 
-def _add_faults(page: TextPage, history: History) -> None:
+def _add_faults(page: TextPage, history: HistorySummary) -> None:
     page.blank()
     width = max((len(view.standing_of(each)) for each in history.faults), default=0)
     for fault in history.faults:
@@ -88,7 +88,7 @@ def _add_faults(page: TextPage, history: History) -> None:
             page.say(line, 4)
 
 
-def _add_changes(page: TextPage, history: History) -> None:
+def _add_changes(page: TextPage, history: HistorySummary) -> None:
     period = f" since {history.since}" if history.since else ""
     page.heading(f"What changed{period}" if history.changes else f"Nothing changed{period}")
     shown = history.changes if page.show_all else history.changes[:_MOST_CHANGES]
@@ -101,7 +101,7 @@ def _add_changes(page: TextPage, history: History) -> None:
         page.say(f"and {count(rest, 'more change')}; --all lists them", 2)
 
 
-def _add_hosts(page: TextPage, history: History) -> None:
+def _add_hosts(page: TextPage, history: HistorySummary) -> None:
     if hosts := view.overdue(history):
         page.heading("Hosts that have not been read for longest")
     for host in page.first(hosts, _MOST_HOSTS, "host"):

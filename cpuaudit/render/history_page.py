@@ -7,7 +7,7 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from cpuaudit import __version__
-from cpuaudit.model.history import Day, History
+from cpuaudit.model.history import Day, HistorySummary
 from cpuaudit.render import templating
 from cpuaudit.render.view import history as view
 from cpuaudit.render.view.ages import days_between
@@ -36,7 +36,7 @@ class Plot(NamedTuple):
     backdrop: list[Bar]  # what stays true until the next run: the same figure, or all the hosts
 
 
-def render(history: History) -> str:
+def render(history: HistorySummary) -> str:
     return templating.fill(
         "history.html.j2",
         history=history,

@@ -32,6 +32,15 @@ def of(report: Report) -> tuple[Fault, ...]:
     return tuple(replace(each, hosts_before=tuple(in_natural_order(had_it.get(each.id, ())))) for each in found)
 
 
+def with_first_seen(report: Report) -> Report:
+    """Date each fault by its oldest finding. One that could not be checked this time is still open, so it counts."""
+    oldest: dict[str, str] = {}
+    for finding in report.findings:
+        if finding.first_seen and finding.standing not in ("fixed", "removed", "waived"):
+            oldest[id_of(finding)] = min(finding.first_seen, oldest.get(id_of(finding), finding.first_seen))
+    return replace(report, faults=tuple(replace(each, first_seen=oldest.get(each.id)) for each in report.faults))
+
+
 def most_urgent_first(report: Report) -> list[tuple[Host, Finding]]:
     """Return every finding with its host: the most urgent first, then new ones, and then by the host's name."""
     hosts = sorted(report.hosts, key=lambda host: natural(host.label))
@@ -69,7 +78,6 @@ def _fault(fault_id: str, located: list[tuple[Host, Finding]], report: Report) -
         tuple(dict.fromkeys(finding.id for _, finding in located)),
         tuple(host.label for host in hosts),
         tuple(steps) if report.plan else (*steps, *_proofs(hosts, worst, report)),
-        min(filter(None, (finding.first_seen for _, finding in located)), default=None),
     )
 
 

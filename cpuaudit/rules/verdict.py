@@ -36,7 +36,8 @@ def decide(report: Report, policy: Policy | None = None, today: date | None = No
         report = replace(_with_notes_on(policy, report, today), dated_waivers=waivers.dated(policy))
     if not (report.is_part or report.plan):  # a part keeps the comparison with the whole fleet
         report = replace(report, outliers=outliers.of(hosts))
-    return replace(report, faults=faults.of(report), expiring_waivers=waivers.expiring(report, today)).decided()
+    report = replace(report, faults=faults.of(report), expiring_waivers=waivers.expiring(report, today))
+    return faults.with_first_seen(report).decided()
 
 
 def _settled(host: Host, before: Finding, policy: Policy | None, fail_on: FailOn, today: date) -> Finding:

@@ -23,11 +23,15 @@ def rescan_of(host: Host, request: Request, named: Collection[str]) -> Rescan:
     if host.method not in LIVE_METHODS:  # the same files would show the same fault for ever
         return Rescan(None, _joined(judging))
     options = [*judging, *_reaching(request)]
+    via: _Option = ("--via", request.ssh.via)
     if host.source in named:
-        return Rescan(shlex.quote(host.source), _joined(options))
+        target = shlex.quote(host.source)
+        return Rescan(target, _joined(options), f"{target} {_joined([via])}".strip())
     if host.source == LOCAL_TARGET:
         return Rescan("--local", _joined(options))
-    return Rescan(None, _joined([*_finding(request), *options]))
+    lists: list[_Option] = [("--subclouds", request.subclouds), ("--inventory", request.inventory)]
+    found_by = _joined([*lists, via]) if request.subclouds or request.inventory else None
+    return Rescan(None, _joined([*_finding(request), *options]), found_by)
 
 
 def _finding(request: Request) -> Iterator[_Option]:

@@ -7,7 +7,7 @@ import pytest
 
 import cpuaudit
 from tests.support.hosts import Container, healthy, misplaced, replica
-from tests.support.nights import OFFLINE, UNREACHABLE, blind, mended, night_of, time_of
+from tests.support.nights import OFFLINE, UNREACHABLE, blind, mended, night_of, time_of, unread
 
 A = "a/controller-0"
 WAIVER = "waivers: [{rule: workload-on-platform, namespace: monitor, reason: ticket 7, expires: 2999-01-01}]"
@@ -82,10 +82,36 @@ def test_a_workload_takes_its_age_to_another_host_of_its_system_and_to_no_other_
 def test_a_node_that_the_api_no_longer_lists_takes_its_findings_with_it(nights):
     nights.record(1, a=[healthy(), misplaced("worker-0")], api=True)
     nights.record(2, a=healthy())  # nothing says where the worker is
-    nights.record(3, a=[healthy(), misplaced("worker-0")], api=True)
-    nights.record(4, a=healthy(), api=True)
-    assert nights.stories() == [("a/worker-0", "found", 1, 3, 4, "removed")]
+    nights.record(3, a=healthy())
+    assert [host.status for host in nights.check(4, a=healthy(), api=True).hosts] == ["audited", "gone"]
+    assert nights.stories() == [("a/worker-0", "found", 1, 1, 4, "removed")]
     assert [(day.hosts, day.faults) for day in nights.summary().trend] == [(2, 1), (2, 1), (2, 1), (1, 0)]
+
+
+@pytest.mark.parametrize("other", [UNREACHABLE, "blind"])
+def test_a_pod_that_may_have_moved_to_a_host_that_was_not_read_is_not_fixed(nights, other):
+    nights.record(1, a=[misplaced("worker-0"), healthy("worker-1"), mended("worker-2")])
+    result = nights.result(2, a=[healthy("worker-0"), blind(misplaced("worker-1")), mended("worker-2")])
+    if other == UNREACHABLE:
+        result.hosts[1] = replace(unread("a", other, time_of(2)), name="worker-1")
+    assert [each.change for each in cpuaudit.compare(None, result, history=nights.history).findings] == ["unchecked"]
+    report = nights.check(3, a=[healthy("worker-0"), misplaced("worker-1"), mended("worker-2")])
+    assert [(each.change, each.first_seen) for each in report.findings if each.is_open] == [("unchanged", time_of(1))]
+    assert [day.faults for day in nights.summary().trend] == [1, 1, 1]
+
+
+def test_a_container_between_two_restarts_has_not_lost_its_finding(nights):
+    nights.record(1, a=misplaced())
+    crashing = healthy("controller-0", Container("monitor/mon-filebeat-j8kxj", "filebeat", entry="0-1", state="exited"))
+    assert [each.change for each in nights.check(2, a=crashing).findings] == ["unchecked"]
+    assert nights.check(3, a=misplaced()).verdict == "pass"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_same_evidence_under_another_policy_is_no_fix(nights, order):
+    for policy in (None, "platform_namespaces: [monitor]")[::order]:
+        nights.record(1, a=misplaced(), policy=policy)
+    assert [(each.first_seen, each.hosts) for each in nights.summary().faults] == [(time_of(1), [A])]
 
 
 def test_a_waiver_is_no_fix(nights):
@@ -137,8 +163,8 @@ def kinds_of_night(tmp_path_factory):
 @pytest.mark.parametrize("seed", range(25))
 def test_the_order_of_recording_makes_no_difference(kinds_of_night, tmp_path, seed):
     draw = random.Random(seed)
-    results = [
-        replace(each, hosts=[replace(host, taken_at=time_of(night)) for host in each.hosts])
+    results = [  # each host at a time of its own, so that some runs overlap
+        replace(each, hosts=[replace(host, taken_at=time_of(night + draw.uniform(0, seed % 3))) for host in each.hosts])
         for night, each in enumerate(draw.choices(kinds_of_night, k=10), 1)
     ]
     shuffled = draw.sample(results * 2, 20)

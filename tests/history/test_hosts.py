@@ -70,13 +70,15 @@ def test_a_host_that_the_same_targets_no_longer_lead_to_is_missed_until_it_is_re
         host.write(nights.folder / "fleet" / site / "controller-0")
     run("check", "fleet/")
     shutil.rmtree(nights.folder / "fleet/south")
+    run("scan", "fleet/")
     first, again = run("check", "fleet/"), run("check", "fleet/")
     assert first.status == 0 and "1 host is missing" in first.words and "Went away: south/controller-0" in first.words
     assert "--retire south/controller-0`" in first.words
-    assert "1 known fault is open on 1 host" in again.words and "1 is still away" in again.words
+    assert "1 known fault is open on 1 host" in again.words and "1 is away" in again.words
     misspelt = cpuaudit("history", nights.history, "--retire", "souht")
     assert misspelt.status == 2 and "did you mean 'south'" in misspelt.stderr
     retired = cpuaudit("history", nights.history, "--retire", "south")
+    assert "There were 4 runs" in retired.words
     assert "no fault is open on the 2 hosts" in retired.words and run("check", "fleet/").status == 0
     misplaced().write(nights.folder / "fleet/south/controller-0")
     assert "Came back: south/controller-0" in run("check", "fleet/").words
@@ -100,6 +102,14 @@ def test_subclouds_go_away_and_come_back_over_ssh(nights, run, sshd):
     back = run("check", "--via", "central", "--subcloud", "south", *sshd.options)
     assert back.status == 0 and "Came back: south/controller-0, south/worker-0" in back.words
     assert len(run(*everything).stdout.splitlines()) == 3
+    dcmanager.write_text(dcmanager.read_text().replace("south online\n", ""))
+    assert "2 hosts are missing: south/controller-0, south/worker-0" in run(*everything, "--timeout", 200).words
+
+
+def test_a_host_that_only_a_named_baseline_has_is_not_recorded_as_away(nights, run):
+    nights.record(1, a=healthy(), b=healthy())
+    run("check", nights.saved(2, a=healthy()), "--baseline", nights.saved(1, a=healthy(), b=healthy()))
+    assert presence(nights) == {"a/controller-0": "read", "b/controller-0": "read"}
 
 
 def test_an_address_that_does_not_answer_is_the_host_that_it_led_to(nights, run, sshd):

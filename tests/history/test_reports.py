@@ -53,7 +53,7 @@ def test_a_quiet_night_is_three_lines(nights, check):
     assert result.stdout.splitlines() == [
         "PASS: nothing has changed since 2026-04-09 02:00 UTC.",
         "2 known faults are open on 2 hosts, the oldest since 2026-03-01.",
-        "Read 2 of 3 hosts; 1 is still away. --all shows the details.",
+        "Read 2 of 3 hosts on 2026-04-10; 1 is away. --all has more.",
     ]
     assert "open for 40 days, since 2026-03-01" in check(41, "--all", **tonight).words
 
@@ -87,9 +87,7 @@ def test_a_change_on_the_night_that_a_fault_began_stays_beside_it(nights, check,
     nights.record(1, north=healthy(), south=healthy())
     nights.record(2, north=shop(kubernetes="1.25.3"), south=healthy())
     result = check(5, "--all", "-f", format_name, north=shop(kubernetes="1.26.1"), south=healthy())
-    beside = (
-        "open for 3 days, since 2026-03-02; on the night that it began, the kubelet changed from v1.24.4 to v1.25.3"
-    )
+    beside = "open for 3 days, since 2026-03-02; the kubelet changed from v1.24.4 to v1.25.3 as it began"
     assert beside in result.words.replace("\\", "")
 
 
@@ -105,7 +103,7 @@ def test_a_fault_that_returns_fails_and_says_so(nights, check):
     nights.record(1, north=misplaced())
     nights.record(2, north=mended())
     result = check(3, north=misplaced())
-    assert result.status == 1 and "1 fault returned" in result.words and "had gone on 2026-03-02" in result.words
+    assert result.status == 1 and "1 fault returned" in result.words and "had ended on 2026-03-02" in result.words
 
 
 def test_a_baseline_that_is_named_wins_and_the_run_is_still_recorded(nights, check):
@@ -132,7 +130,7 @@ def test_history_says_what_is_open_what_changed_and_who_is_unread(month):
     in_order = [
         "History: 2 faults are open on 3 of 3 hosts, the oldest since 2026-03-01.",
         "open for 8 days, since 2026-03-01; 1 of its hosts is away",
-        "open for 6 days, since 2026-03-03 on the night that it began, the kubelet changed from v1.24.4 to v1.25.3",
+        "open for 6 days, since 2026-03-03 the kubelet changed from v1.24.4 to v1.25.3 as it began",
         "2026-03-04 returned: Kubelet treats the pods in namespace monitor",
         "went away: south/controller-0",
         "2026-03-02 fixed:",
@@ -204,7 +202,7 @@ def test_the_python_api_scans_into_a_history(tmp_path):
     root, history = misplaced().write(tmp_path / "host"), tmp_path / "new/fleet.db"
     (finding,) = library.scan(root, history=history).findings
     assert [each.first_seen for each in library.load_history(history, since="1d").faults] == [finding.first_seen]
-    assert isinstance(library.load_history(history), library.History)
+    assert isinstance(library.load_history(history), library.HistorySummary)
     for wrong in (lambda: library.record("x", history), lambda: library.load_history(history, since=30)):
         with pytest.raises(library.AuditError):
             wrong()
@@ -214,3 +212,35 @@ def test_the_manuals_queries_run(nights, month, pytestconfig):
     fixes, away = re.findall(r"(?s)```sql\n(.*?)```", (pytestconfig.rootpath / "docs/history.md").read_text())
     assert nights.rows(fixes) == [("north/controller-0", "monitor", "mon-filebeat", 1.0)]
     assert nights.rows(away) == [("south/controller-0", 2)]
+
+
+def test_a_fix_or_a_spread_within_one_system_is_told(nights, check):
+    nights.record(1, north=[misplaced("worker-0"), misplaced("worker-1", "t4k9z"), mended("worker-2")])
+    fixed = check(2, north=[misplaced("worker-0"), mended("worker-1"), mended("worker-2")])
+    assert "Fixed: monitor/mon-filebeat is off the platform CPUs on north/worker-1" in fixed.words
+    swapped = check(3, north=[mended("worker-0"), mended("worker-1"), misplaced("worker-2", "t4k9z")])
+    assert swapped.status == 0 and "1 fault spread and 1 fault is fixed" in swapped.words
+
+
+def test_what_the_policy_changes_is_told_in_its_own_words(nights, check):
+    nights.record(1, north=misplaced())
+    policies = {
+        "1 fault is now waived": "waivers: [{rule: workload-on-platform, reason: ticket 7}]",
+        "1 fault is no longer waived": None,
+        "1 fault is milder": "severity: {workload-on-platform: info}",
+        "1 fault is worse": None,
+    }
+    for night, (words, policy) in enumerate(policies.items(), 2):
+        assert f"Since the last reading, {words}." in check(night, north=misplaced(), policy=policy).words
+
+
+def test_a_fault_is_as_old_as_on_a_host_that_is_away(nights, check):
+    nights.record(1, north=misplaced(), south=healthy())
+    nights.record(5, north=misplaced(), south=misplaced())
+    assert "open for 5 days, since 2026-03-01" in check(6, north=OFFLINE, south=misplaced()).words
+
+
+def test_readings_that_are_out_of_step_are_pointed_out(nights, check):
+    assert "dated in the future" in check(99_999, north=mended()).words
+    assert "has a newer reading of north/controller-0" in check(1, north=misplaced()).words
+    assert "in the future" in cpuaudit("history", nights.history).words

@@ -89,7 +89,7 @@ class ListedFault:
     @cached_property
     def since_when(self) -> str:
         """What the gate and the history say of it, as in `known; does not fail; open for 3 days, since 2027-01-02`."""
-        return "; ".join(filter(None, (self._since_the_baseline(), *ages.of_fault(self.members))))
+        return "; ".join(filter(None, (self._since_the_baseline(), *ages.of_fault(self.members, self.fault))))
 
     def _since_the_baseline(self) -> str:
         """What the gate says of it: new, known or spread, and whether that fails."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime, timezone
 
-from cpuaudit.model.history import DaysChange, History, HostRecord, OpenFault
+from cpuaudit.model.history import DaysChange, HistorySummary, HostRecord, OpenFault
 from cpuaudit.render.view import ages
 from cpuaudit.render.view.remarks import time_in_words
 from cpuaudit.text import count, listing, verb
@@ -23,7 +23,7 @@ TREND_COLUMNS = {
 }
 
 
-def headline(history: History) -> str:
+def headline(history: HistorySummary) -> str:
     counted = [each for each in history.faults if not each.waived]
     in_service = [each for each in history.hosts if each.presence != "gone"]
     read = sum(each.last_read is not None for each in in_service)
@@ -40,7 +40,7 @@ def headline(history: History) -> str:
     )
 
 
-def about_the_period(history: History) -> Iterator[str]:
+def about_the_period(history: HistorySummary) -> Iterator[str]:
     """Yield the sentences that follow the headline: which way things have gone, and how fresh all this is."""
     if len(history.trend) > 1:
         first, last = history.trend[0], history.trend[-1]
@@ -58,18 +58,17 @@ def about_the_period(history: History) -> Iterator[str]:
         yield f"{count(unread, 'host')} could not be read at the last attempt."
 
 
-def about_fault(fault: OpenFault, history: History) -> Iterator[str]:
+def about_fault(fault: OpenFault, history: HistorySummary) -> Iterator[str]:
     """Yield how long a fault has been open, how sure that is, and what came with it."""
     age = ages.open_for(fault.first_seen, fault.last_seen)
     if fault.returned_after:
-        age += f", when it returned; it had gone on {fault.returned_after[:10]}"
+        age += f", when it returned; it had ended on {fault.returned_after[:10]}"
     if ages.days_between(fault.last_seen, history.last_run or "") > 0:
         age += f"; last seen on {fault.last_seen[:10]}, and not checked since"
     elif away := len(fault.hosts_away):
         age += f"; {away} of its hosts {verb(away, 'is', 'are')} away"
     yield age
-    if fault.began_with:
-        yield ages.began_with(fault.began_with)
+    yield from ages.the_first_few(fault.began_with)
 
 
 def workloads_of(fault: OpenFault) -> str:
@@ -84,7 +83,7 @@ def subject_of(change: DaysChange) -> str:
     return f"{change.title} ({change.fault})" if change.fault else change.title or ""
 
 
-def overdue(history: History) -> list[HostRecord]:
+def overdue(history: HistorySummary) -> list[HostRecord]:
     """Return the hosts in service that the last attempt did not read, or that were left out of the last day's runs."""
     last_day = (history.last_run or "")[:10]
     return [

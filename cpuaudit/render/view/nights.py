@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cpuaudit.model.report import Host, Report
-from cpuaudit.render.view import ages, gate
 from cpuaudit.render.view.faults import ListedFault
 from cpuaudit.render.view.hosts import by_name
 from cpuaudit.render.view.remarks import time_in_words
@@ -13,8 +12,25 @@ from cpuaudit.text import count, grouped, joined, listing, verb
 
 _MOST_HOSTS = 5
 _MOST_FAULTS = 8
-_FAULT_CHANGES = ("New", "Returned", "Spread", "Fixed", "Removed")
-_HOST_CHANGES = ("Went away", "Came back", "First read", "Gone")
+# Each kind of change, in the order in which they are told, with the words for one and for several.
+_FAULT_CHANGES = {
+    "New": ("is new", "are new"),
+    "Returned": ("returned", "returned"),
+    "Spread": ("spread", "spread"),
+    "Worse": ("is worse", "are worse"),
+    "No longer waived": ("is no longer waived", "are no longer waived"),
+    "Milder": ("is milder", "are milder"),
+    "Waived": ("is now waived", "are now waived"),
+    "Fixed": ("is fixed", "are fixed"),
+    "Removed": ("was removed", "were removed"),
+}
+_HOST_CHANGES = {
+    "Went away": ("went away", "went away"),
+    "Came back": ("came back", "came back"),
+    "First read": ("was first read", "were first read"),
+    "Not read yet": ("was first tried, in vain", "were first tried, in vain"),
+    "Left": ("left", "left"),
+}
 
 
 def is_nightly(report: Report) -> bool:
@@ -26,21 +42,27 @@ def change_of(fault: ListedFault) -> str | None:
     """Say in a word what has happened to a fault, or None if nothing has."""
     if fault.standing in ("fixed", "removed"):
         return fault.standing.capitalize()
-    new = [each for each in fault.members if each.finding.change == "new"]
-    if new and len(ages.returned_now(new)) == len(new):
-        return "Returned"
-    if fault.has_spread or (fault.hosts_before and any(fault.id not in (host.faults_before or ()) for host, _ in new)):
+    beginnings = {finding.began for _, finding in fault.members}
+    new = [(host, finding) for host, finding in fault.members if finding.change == "new"]
+    if len(own := {finding.began for _, finding in new}) == 1 and own <= {"returned", "worse", "no longer waived"}:
+        return str(own.pop()).capitalize()
+    is_on_a_new_host = fault.hosts_before and any(fault.id not in (host.faults_before or ()) for host, _ in new)
+    if is_on_a_new_host or fault.has_spread or "spread" in beginnings:
         return "Spread"
-    return "New" if new else None
+    if new:
+        return "New"
+    return next((kind.capitalize() for kind in ("waived", "milder") if kind in beginnings), None)
 
 
 def _change_of_host(host: Host) -> str | None:
     if host.status == "gone":
-        return "Gone"
+        return "Left"
     if host.history is None:
         return None
     if host.history.last_read is None:
-        return "First read" if host.was_read else None
+        if host.was_read:
+            return "First read"
+        return None if host.history.was_away else "Not read yet"
     if host.was_read:
         return "Came back" if host.history.was_away else None
     return None if host.history.was_away else "Went away"
@@ -54,7 +76,7 @@ def _changed_hosts(report: Report) -> dict[str, list[Host]]:
 
 
 def _changed_faults(faults: list[ListedFault]) -> dict[str, list[ListedFault]]:
-    found = [(change_of(each), each) for each in faults if each.standing != "info"]
+    found = [(change_of(each), each) for each in faults if each.standing != "info" or change_of(each) == "Milder"]
     return {kind: alike for kind in _FAULT_CHANGES if (alike := [each for own, each in found if own == kind])}
 
 
@@ -63,18 +85,13 @@ def summary(report: Report, faults: list[ListedFault]) -> str:
     comparison = report.comparison
     if not (comparison and comparison.baseline):
         return "There was nothing to compare with: the history has no earlier reading of these hosts."
-    words = {"New": ("is new", "are new"), "Fixed": ("is fixed", "are fixed"), "Removed": ("is gone", "are gone")}
-    parts = [
-        f"{count(len(alike), 'fault')} {verb(len(alike), *words.get(kind, (kind.lower(), kind.lower())))}"
-        for kind, alike in _changed_faults(faults).items()
+    counts = [
+        *((len(alike), "fault", _FAULT_CHANGES[kind]) for kind, alike in _changed_faults(faults).items()),
+        *((len(alike), "host", _HOST_CHANGES[kind]) for kind, alike in _changed_hosts(report).items()),
+        (sum(each.what != "pool" for each in comparison.differences), "setting", ("changed", "changed")),
+        (sum(each.what == "pool" for each in comparison.differences), "container", ("changed pool", "changed pools")),
     ]
-    words = {"First read": ("was first read", "were first read"), "Gone": ("has left", "have left")}
-    parts += (
-        f"{count(len(alike), 'host')} {verb(len(alike), *words.get(kind, (kind.lower(), kind.lower())))}"
-        for kind, alike in _changed_hosts(report).items()
-    )
-    if moves := gate.moves(comparison):
-        parts.append(f"{count(len(moves), 'setting')} or {verb(len(moves), 'pool', 'pools')} changed")
+    parts = [f"{count(number, noun)} {verb(number, *words)}" for number, noun, words in counts if number]
     return f"Since the last reading, {joined(parts) or 'no error or warning has changed'}."
 
 
@@ -115,18 +132,20 @@ def in_three_lines(report: Report, faults: list[ListedFault]) -> tuple[str, str,
     """Say all that there is to say of a quiet night."""
     read = [host for host in report.hosts if host.was_read]
     before = max((host.history.last_read or "" for host in read if host.history), default="")
-    hosts = f"Read {count(len(read), 'host')}"
+    day = max((host.history.recorded_as for host in read if host.history), default="")[:10]
+    hosts = f"Read {count(len(read), 'host')} on {day}"
     if away := len(report.hosts) - len(read):
-        hosts = f"Read {len(read)} of {len(report.hosts)} hosts; {away} {verb(away, 'is', 'are')} still away"
-    notes = f" and {count(len(report.notes), 'note')}" if report.notes else ""
+        hosts = f"Read {len(read)} of {len(report.hosts)} hosts on {day}; {away} {verb(away, 'is', 'are')} away"
+    notes = f", with {count(len(report.notes), 'note')}" if report.notes else ""
+    part = "in this part " if report.is_part else ""
     return (
-        f"PASS: nothing has changed {'in this part ' * report.is_part}since {time_in_words(before)}.",
-        _what_stays_open(faults),
-        f"{hosts}. --all shows the details{notes}.",
+        f"PASS: nothing has changed {part}since {time_in_words(before)}.",
+        _what_stays_open(faults, len(report.hosts)),
+        f"{hosts}. --all has more{notes}.",
     )
 
 
-def _what_stays_open(faults: list[ListedFault]) -> str:
+def _what_stays_open(faults: list[ListedFault], hosts_in_the_run: int) -> str:
     """Count the open faults, with those of the hosts that are away."""
     counted = (each for each in faults if each.is_open or each.standing == "unchecked")
     members = [
@@ -136,7 +155,8 @@ def _what_stays_open(faults: list[ListedFault]) -> str:
         if finding.severity != "info" and not finding.waiver
     ]
     if not members:
-        return f"No fault is open{', apart from waived ones' * any(each.standing == 'waived' for each in faults)}."
+        waived = ", apart from waived ones" if any(each.standing == "waived" for each in faults) else ""
+        return f"No fault is open on {verb(hosts_in_the_run, 'this host', 'these hosts')}{waived}."
     ids, hosts, times = map(set, zip(*members))
     are_open = verb(len(ids), "is open on {}, since", "are open on {}, the oldest since")
     return f"{count(len(ids), 'known fault')} {are_open.format(count(len(hosts), 'host'))} {min(times)[:10]}."
