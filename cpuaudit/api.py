@@ -18,7 +18,7 @@ from cpuaudit.model.history import HistorySummary
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import FailOn, Report
 from cpuaudit.periods import first_day
-from cpuaudit.render import json_result
+from cpuaudit.render import json_result, table
 from cpuaudit.rules import policy_entries, policy_file
 from cpuaudit.scanning import scanner
 from cpuaudit.scanning.request import Allowance, Request
