@@ -56,14 +56,7 @@ def of_fault(members: list[Located], fault: Fault | None) -> Iterator[str]:
     if standing in ("fixed", "removed", "unchecked"):
         yield f"was {age}" if standing != "unchecked" and age.startswith("open") else f"first seen on {first_seen[:10]}"
         return
-    endings = [each.returned_after for _, each in members]
-    returned = labels_of(each for each in members if each.finding.began == "returned")
-    if all(each.began == "returned" and each.first_seen == first_seen for _, each in members):
-        yield f"returned; it had ended on {max(filter(None, endings))[:10]}"
-    elif returned:
-        yield f"{age}; returned on {listing(returned, 2)}"
-    else:
-        yield f"{age}, when it returned" if all(endings) else age
+    yield _with_its_return(age, first_seen, members)
     changes = [
         (change_in_words(change), host.label)
         for host, finding in members
@@ -71,3 +64,13 @@ def of_fault(members: list[Located], fault: Fault | None) -> Iterator[str]:
         if change.taken_at == finding.first_seen
     ]
     yield from the_first_few(as_it_began(changes, len(labels_of(members))))
+
+
+def _with_its_return(age: str, first_seen: str, members: list[Located]) -> str:
+    """Add to a fault's age that it has returned, if it has."""
+    endings = [each.returned_after for _, each in members]
+    if all(each.began == "returned" and each.first_seen == first_seen for _, each in members):
+        return f"returned; it had ended on {max(filter(None, endings))[:10]}"
+    if returned := labels_of(each for each in members if each.finding.began == "returned"):
+        return f"{age}; returned on {listing(returned, 2)}"
+    return f"{age}, when it returned" if all(endings) else age
