@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import cpuaudit
-from bench import growth, inputs, plugin
+from bench import growth, history, inputs, plugin
 from bench.scale import many_findings, many_subclouds, plan
 from bench.timing import CPUAUDIT, in_turn, show, show_ratio
 from cpuaudit.render import render
@@ -96,6 +96,7 @@ CASES = {
     case.__name__: case for case in (start_up, one_node, fleet, bundle, big_log, html, plugin.read_cost, plugin.churn)
 }
 CASES.update(many_findings=many_findings, many_subclouds=many_subclouds, plan=plan, growth=growth.growth)
+CASES.update(history=history.history)
 
 if len(sys.argv) == 2:
     with tempfile.TemporaryDirectory(prefix="cpuaudit-bench-") as scratch:

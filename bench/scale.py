@@ -9,7 +9,7 @@ from bench.timing import CPUAUDIT, in_turn, show, show_ratio
 from tests.support.hosts import Container, healthy
 
 
-def _linked_copies(original, folder, count, name):
+def linked_copies(original, folder, count, name):
     """A subcloud for each copy. Hard links keep the input in the page cache, and quick to make."""
     for number in range(count):
         (folder / f"subcloud{number}").mkdir(parents=True)
@@ -23,7 +23,7 @@ def _linked_copies(original, folder, count, name):
 def many_findings(folder):
     """1,000 folders, each a host with 50 findings."""
     misplaced = (Container(f"monitor/agent-{n}-7c78c4ffc5-x2x9z", entry="0-1") for n in range(50))
-    hosts = _linked_copies(healthy("controller-0", *misplaced).write(folder / "host"), folder / "all", 1000, "root")
+    hosts = linked_copies(healthy("controller-0", *misplaced).write(folder / "host"), folder / "all", 1000, "root")
     saved = folder / "saved.json"
     scan, check = in_turn(
         [CPUAUDIT, "scan", hosts, "-o", saved], [CPUAUDIT, "check", hosts, "--baseline", saved], statuses=(1, 0), runs=3
@@ -37,7 +37,7 @@ def plan(folder):
     """1,000 captures, each of a host with 100 containers and its API's objects."""
     (folder / "chart.json").write_text(json.dumps(inputs.chart()))
     for mode in ("simplex", "duplex"):
-        sites = _linked_copies(_capture_with_api(folder, mode), folder / mode, 1000, "controller-0.tar.gz")
+        sites = linked_copies(_capture_with_api(folder, mode), folder / mode, 1000, "controller-0.tar.gz")
         scanning, setting, applying = in_turn(
             [CPUAUDIT, "scan", sites],
             [CPUAUDIT, "plan", sites, "--set", "platform-cpus=4-5,62-63"],
@@ -67,7 +67,7 @@ def many_subclouds(folder):
     capture = folder / "capture.tar.gz"
     root = inputs.host("controller-0", 100).write(folder / "host")
     subprocess.run([CPUAUDIT, "capture", root, "-o", capture], check=True, capture_output=True)
-    fewer, more = (_linked_copies(capture, folder / str(count), count, "controller-0.tar.gz") for count in (1000, 5000))
+    fewer, more = (linked_copies(capture, folder / str(count), count, "controller-0.tar.gz") for count in (1000, 5000))
     smaller, larger = in_turn([CPUAUDIT, "scan", fewer], [CPUAUDIT, "scan", more], runs=1)
     show_ratio("5,000 subclouds against 1,000", larger, smaller, 5.5)
     show("  its memory", larger.megabytes, 1000, " MB")
