@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal, cast
 
 from cpuaudit.gate.finding_index import FindingIndex
@@ -16,15 +17,19 @@ class Present:
     """What the new scan has: its findings, and the workloads that run."""
 
     def __init__(self, hosts: list[Host]) -> None:
-        self._findings = FindingIndex(hosts)
-        # For each workload, its containers' names, and whether each runs. A Pending pod has no names.
-        self._containers: WorkloadIndex[tuple[str | None, bool]] = WorkloadIndex()
-        for host in hosts:
+        self._hosts, self._findings = hosts, FindingIndex(hosts)
+
+    @cached_property
+    def _containers(self) -> WorkloadIndex[tuple[str | None, bool]]:
+        """For each workload, its containers' names, and whether each runs. A Pending pod has no names."""
+        index: WorkloadIndex[tuple[str | None, bool]] = WorkloadIndex()
+        for host in self._hosts:
             for pod in pods_on(host):
                 for each in pod:
-                    self._containers.add(host.system, pod[0], (each.container, each.state != "exited"))
+                    index.add(host.system, pod[0], (each.container, each.state != "exited"))
             for pending in host.pending_pods:
-                self._containers.add(host.system, pending, (None, False))
+                index.add(host.system, pending, (None, False))
+        return index
 
     def lacking(self, old: Host, now: Host | None) -> Iterator[Finding]:
         """Yield the findings of a baseline's host that the new scan does not have."""
