@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import sqlite3
 import subprocess
 from dataclasses import replace
 from datetime import datetime, timedelta, timezone
@@ -16,6 +17,7 @@ from tests.support.nights import UNREACHABLE, unread
 
 SITES, NIGHTS = 1000, 365
 RARE_FAULTS = 20
+ROUNDS = 3
 
 
 def history(folder):
@@ -42,8 +44,11 @@ def history(folder):
         [CPUAUDIT, "check", sites, "--baseline", saved],
         [CPUAUDIT, "check", sites, "--history", copy],
         statuses=(1, 1, 0, 0),
-        runs=3,
+        runs=ROUNDS,
     )
+    # A run that the history already has is not recorded again, and would look cheap.
+    (recorded,) = sqlite3.connect(copy).execute("SELECT count(*) FROM runs").fetchone()
+    assert recorded == NIGHTS + 1 + 2 * ROUNDS, f"{recorded} runs were recorded"
     show_ratio("scan --history against scan", recording, scan, 1.2)
     show_ratio("check --history against check --baseline", nightly, check, 1.2)
 
