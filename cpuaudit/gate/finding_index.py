@@ -78,6 +78,13 @@ class FindingIndex:
         return self._of_any_host.get(finding.rule, set())
 
 
+def same_fault_and_subject(one: Finding, other: Finding) -> bool:
+    """Return whether two findings of one host have the same cause in the same container, whatever their rules."""
+    if not one.fault or one.fault != other.fault:
+        return False
+    return (one.namespace, one.workload, one.container) == (other.namespace, other.workload, other.container)
+
+
 def _host_key(host: Host, finding: Finding) -> Hashable:
     return host.system, host.name, finding.rule, finding.container
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal, cast
 
-from cpuaudit.gate.finding_index import FindingIndex
+from cpuaudit.gate.finding_index import FindingIndex, same_fault_and_subject
 from cpuaudit.gate.workloads import WorkloadIndex
 from cpuaudit.model.report import Change, ContainerResult, Finding, Host, Member
 from cpuaudit.text import grouped
@@ -72,6 +72,8 @@ class PresentByHost(Present):
         if self._alone(now)._findings.same_subject(now, finding):
             return "changed"
         on_its_host = self._alone(now).change_of(finding, old, now)
+        if on_its_host == "fixed" and _rules_that_report(finding, now) - _rules_that_report(finding, old):
+            return "changed"  # another rule has taken it over, as after an upgrade of the host
         if on_its_host != "removed" or now.status == "gone":
             return on_its_host
         if self._findings.same_subject(old, finding):
@@ -85,6 +87,10 @@ class PresentByHost(Present):
         if id(host) not in self._on_each_host:
             self._on_each_host[id(host)] = Present([replace(host, pending_pods=tuple(waiting_on(host)))])
         return self._on_each_host[id(host)]
+
+
+def _rules_that_report(finding: Finding, host: Host) -> set[str]:
+    return {each.rule for each in host.findings if same_fault_and_subject(each, finding)}
 
 
 def waiting_on(host: Host) -> Iterator[Member]:

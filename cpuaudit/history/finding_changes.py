@@ -8,7 +8,7 @@ from functools import cached_property
 from sqlite3 import Row
 from typing import Any
 
-from cpuaudit.gate.finding_index import SubjectIndex
+from cpuaudit.gate.finding_index import SubjectIndex, same_fault_and_subject
 from cpuaudit.gate.present import PresentByHost
 from cpuaudit.history import readings, store
 from cpuaudit.history.outlines import Outline, Outlines
@@ -89,7 +89,8 @@ class Night:
     def _origin_of(self, finding: Finding, reading: Row) -> tuple[Beginning, str, str | None]:
         """Return how a finding came to be on a host, since when it has been open, and when it had ended before."""
         host, time = _named(self._read[reading["host"]].host, reading["host"]), reading["taken_at"]
-        if alike := [self._all_open[position] for position in self._open_before.find(host, finding)]:
+        of_its_rule = [self._all_open[position] for position in self._open_before.find(host, finding)]
+        if alike := of_its_rule + self._taken_over_by(finding, reading["host"]):
             oldest = min(alike, key=lambda stretch: stretch["first_seen"])
             return _how_it_goes_on(finding, reading["host"], alike), oldest["first_seen"], oldest["returned_after"]
         if ended := self._ended_before(finding.rule).find(host, finding):
@@ -97,6 +98,11 @@ class Night:
         before = next(readings.before(self._db, Moment.of(reading)), None)
         was_not_there = before and self._outlines.get(before["outline"]).host.would_show(finding)
         return "new" if was_not_there else "found", time, None
+
+    def _taken_over_by(self, finding: Finding, host: int) -> list[_Stretch]:
+        """Return the findings that go on as this one tonight, although another rule may have reported them."""
+        changed = (stretch for stretch in self._open[host] if stretch["outcome"] == "changed")
+        return [stretch for stretch in changed if same_fault_and_subject(self._finding_of(stretch)[1], finding)]
 
     def _stretches(self, host: int, condition: str, *values: object) -> list[_Stretch]:
         rows = self._db.execute(f"SELECT * FROM findings WHERE host = ? AND {condition}", (host, *values))

@@ -188,3 +188,22 @@ def test_the_gate_and_the_history_agree_on_what_is_new(kinds_of_night, tmp_path,
             (host.label, each.id) for host, each in report.located_findings() if each.change in ("fixed", "removed")
         }
         assert still_open.isdisjoint(ended)
+
+
+def vendor(release):
+    """A pod on the platform CPUs: `workload-on-platform` in 22.12, and `platform-by-label` in 24.09."""
+    return healthy("controller-0", Container("vendor/app-0", entry="0-1"), release=release)
+
+
+@pytest.mark.parametrize("order", [(1, 2, 3), (3, 1, 2)])
+def test_a_fault_keeps_its_age_when_another_rule_takes_it_over(nights, order):
+    releases = {1: "22.12", 2: "24.09", 3: "22.12"}
+    rules = {night: nights.record(night, a=vendor(releases[night])).findings[0].rule for night in order}
+    assert rules == {1: "workload-on-platform", 2: "platform-by-label", 3: "workload-on-platform"}
+    assert nights.stories() == [
+        (A, "found", 1, 1, 2, "changed"),
+        (A, "milder", 1, 2, 3, "changed"),
+        (A, "worse", 1, 3, None, None),
+    ]
+    (fault,) = nights.summary().faults
+    assert (fault.first_seen, fault.returned_after, fault.began_with) == (time_of(1), None, [])

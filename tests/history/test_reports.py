@@ -244,3 +244,11 @@ def test_readings_that_are_out_of_step_are_pointed_out(nights, check):
     assert "dated in the future" in check(99_999, north=mended()).words
     assert "has a newer reading of north/controller-0" in check(1, north=misplaced()).words
     assert "in the future" in cpuaudit("history", nights.history).words
+
+
+def test_an_upgrade_that_hands_a_fault_to_another_rule_neither_fixes_nor_begins_it(check):
+    check(1, north=shop(release="22.12"))
+    words = check(4, north=shop(release="24.09")).words
+    assert "Since the last reading, 1 fault is milder and 1 setting changed." in words
+    assert "open for 3 days, since 2026-03-01" in words
+    assert "as it began" not in words

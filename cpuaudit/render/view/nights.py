@@ -44,7 +44,8 @@ def change_of(fault: ListedFault) -> str | None:
         return fault.standing.capitalize()
     beginnings = {finding.began for _, finding in fault.members}
     new = [(host, finding) for host, finding in fault.members if finding.change == "new"]
-    if len(own := {finding.began for _, finding in new}) == 1 and own <= {"returned", "worse", "no longer waived"}:
+    own = {finding.began for _, finding in new}
+    if len(own) == 1 and own <= {"returned", "worse", "milder", "no longer waived"}:
         return str(own.pop()).capitalize()
     is_on_a_new_host = fault.hosts_before and any(fault.id not in (host.faults_before or ()) for host, _ in new)
     if is_on_a_new_host or fault.has_spread or "spread" in beginnings:
