@@ -171,7 +171,6 @@ def request(*, policy: str | None, platform_cpus: str | None, allow_unreachable:
     if len(given["via"]) > 1:
         raise UsageError("--via takes one controller; list several systems in a file, and give it with --inventory")
     given["via"] = next(iter(given["via"]), None)
-    given["subclouds"] = given["subclouds"] or bool(given["subcloud_patterns"])
     given["allow_unreachable"] = None if allow_unreachable is None else Allowance.parse(allow_unreachable)
     ssh = SshOptions(**{field.name: given.pop(field.name) for field in fields(SshOptions)})
     for hop in filter(None, (ssh.via, *(ssh.jump or "").split(","), ssh.user and f"{ssh.user}@host")):

@@ -61,6 +61,11 @@ class Request:
     policy_file: str | None = None  # where `policy` came from
 
     @property
+    def scans_subclouds(self) -> bool:
+        """Whether dcmanager is asked for its subclouds. A pattern implies --subclouds."""
+        return self.subclouds or bool(self.subcloud_patterns)
+
+    @property
     def given_policy(self) -> Policy | None:
         """The policy, if there is a file of it. Without one, a saved result keeps its own."""
         return self.policy if self.policy_file else None
@@ -68,7 +73,9 @@ class Request:
     @property
     def names_more_than_targets(self) -> bool:
         """Whether an option names something to scan."""
-        return bool(self.local or self.demo or self.hosts_file or self.cluster or self.subclouds or self.inventory)
+        return bool(
+            self.local or self.demo or self.hosts_file or self.cluster or self.scans_subclouds or self.inventory
+        )
 
     @property
     def input_files(self) -> tuple[str | None, ...]:
@@ -84,7 +91,7 @@ class Request:
         finds_nodes_by_api = self.cluster or self.debug_pods
         if self.no_api and (self.kube_json or (not finds_nodes_by_api and (self.kubeconfig or self.context))):
             raise UsageError("--no-api contradicts --kubeconfig, --context and --kube-json; drop one")
-        if self.debug_pods and (self.local or self.subclouds or self.inventory or self.ssh.via):
+        if self.debug_pods and (self.local or self.scans_subclouds or self.inventory or self.ssh.via):
             raise UsageError(
                 "--debug-pods reaches one cluster's nodes; drop --local, --subclouds, --inventory and --via"
             )

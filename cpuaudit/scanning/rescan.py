@@ -29,14 +29,14 @@ def rescan_of(host: Host, request: Request, named: Collection[str]) -> Rescan:
         return Rescan(target, _joined(options), f"{target} {_joined([via])}".strip())
     if host.source == LOCAL_TARGET:
         return Rescan("--local", _joined(options))
-    lists: list[_Option] = [("--subclouds", request.subclouds), ("--inventory", request.inventory)]
-    found_by = _joined([*lists, via]) if request.subclouds or request.inventory else None
+    lists: list[_Option] = [("--subclouds", request.scans_subclouds), ("--inventory", request.inventory)]
+    found_by = _joined([*lists, via]) if request.scans_subclouds or request.inventory else None
     return Rescan(None, _joined([*_finding(request), *options]), found_by)
 
 
 def _finding(request: Request) -> Iterator[_Option]:
     yield from (("--cluster", request.cluster), ("--selector", request.selector))
-    yield from (("--subclouds", request.subclouds), ("--inventory", request.inventory))
+    yield from (("--subclouds", request.scans_subclouds), ("--inventory", request.inventory))
     yield from (("--subcloud", pattern) for pattern in request.subcloud_patterns)
     if request.cluster:  # a saved listing is out of date once pods are recreated, but here it names the nodes
         yield from (("--kube-json", path) for path in request.kube_json)

@@ -55,7 +55,7 @@ class Scanner(ExitStack):
         self.interrupted = threading.Event()
         self.notes: list[str] = []  # of the last audit, on the files and readings that it did not use
         self._own_targets = bool(self._targets.addresses or self._targets.paths or request.demo or request.cluster)
-        named = self._own_targets or request.subclouds or request.inventory
+        named = self._own_targets or request.scans_subclouds or request.inventory
         self._local = request.local or (request.root is not None and not named)
         self._root = request.root or "/"
         if not (named or self._local):
@@ -72,7 +72,11 @@ class Scanner(ExitStack):
     @property
     def is_live(self) -> bool:
         return bool(
-            self._local or self._targets.addresses or self.request.cluster or self.request.subclouds or self._inventory
+            self._local
+            or self._targets.addresses
+            or self.request.cluster
+            or self.request.scans_subclouds
+            or self._inventory
         )
 
     @cached_property
@@ -243,7 +247,7 @@ class Scanner(ExitStack):
     def _systems(self) -> list[System]:
         """The inventory's systems, and the subclouds. An entry of the inventory says how to reach its subcloud."""
         systems = {system.name: system for system in self._inventory}
-        if self.request.subclouds:
+        if self.request.scans_subclouds:
             subclouds = Controller(self.control_shell, self._root).subclouds()
             if not subclouds:
                 raise AuditError("dcmanager lists no subcloud")
