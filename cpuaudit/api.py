@@ -11,7 +11,7 @@ from typing import Union, get_args
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.gate import baseline
 from cpuaudit.gate.scope import Scope
-from cpuaudit.history import nights, store, summary
+from cpuaudit.history import nights, summary
 from cpuaudit.history.run import Origin, Run
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.history import HistorySummary
@@ -94,7 +94,7 @@ def scan(
         root=_text(root),
         ssh=SshOptions(config=_text(ssh_config), via=via),
         timeout=timeout,
-        subclouds=subclouds or bool(patterns),
+        subclouds=subclouds,
         subcloud_patterns=tuple(patterns),
         inventory=_text(inventory),
         allow_unreachable=Allowance.parse(str(allow_unreachable)),
@@ -105,8 +105,7 @@ def scan(
     )
     if history is None:
         return scanner.scan(request)
-    store.create(_path(history))
-    return nights.record_or_say_why_not(_path(history), Run.of(scanner.scan(request), Origin.SCANNED))
+    return nights.scan(_path(history), lambda: scanner.scan(request))
 
 
 def _names(argument: str, given: str | Iterable[str]) -> list[str]:

@@ -42,7 +42,7 @@ def command(
         else:
             from cpuaudit.history import nights
 
-            report = nights.scan(history, scanner)
+            report = nights.scan(history, scanner.scan)
     if namespaces:
         report = in_namespaces(report, namespaces)
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
 
@@ -16,7 +16,7 @@ from cpuaudit.history.run import Origin, Run
 from cpuaudit.model import identity
 from cpuaudit.model.report import SCHEMA, Host, Report
 from cpuaudit.rules.verdict import decide
-from cpuaudit.scanning.scanner import INTERRUPTED, Scanner
+from cpuaudit.scanning.scanner import INTERRUPTED
 from cpuaudit.text import grouped, in_natural_order, listing, shell_word, unknown_name
 
 
@@ -33,7 +33,7 @@ def record(path: str, runs: list[Run]) -> list[Report]:
         return [_with_notes(dating.dated(db, recorder.known, each), each, path) for each in recorded]
 
 
-def record_or_say_why_not(path: str, run: Run) -> Report:
+def _record_or_say_why_not(path: str, run: Run) -> Report:
     """Record a run. If that fails, its result is still returned, and cannot pass."""
     try:
         return record(path, [run])[0]
@@ -41,17 +41,17 @@ def record_or_say_why_not(path: str, run: Run) -> Report:
         return replace(run.report, problems=[*run.report.problems, f"nothing was recorded: {error}"]).decided()
 
 
-def scan(path: str, scanner: Scanner) -> Report:
+def scan(path: str, take_scan: Callable[[], Report]) -> Report:
     """Scan, and record the run. A history that cannot be used is refused first, since a scan may take long."""
     store.create(path)
-    return record_or_say_why_not(path, Run.of(scanner.scan(), Origin.SCANNED))
+    return _record_or_say_why_not(path, Run.of(take_scan(), Origin.SCANNED))
 
 
 def check(path: str, before: Report | None, run: Run, criteria: Criteria) -> Report:
     """Compare a run with a baseline, or else each host with its own last good reading. Then record the run."""
     store.create(path)
     report = compare(before, run.report, criteria) if before else _compare_with_history(path, run, criteria)
-    return record_or_say_why_not(path, replace(run, report=report))
+    return _record_or_say_why_not(path, replace(run, report=report))
 
 
 def _compare_with_history(path: str, run: Run, criteria: Criteria) -> Report:
