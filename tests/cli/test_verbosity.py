@@ -43,7 +43,7 @@ def test_no_password_is_logged_right_or_wrong(sshd, flag):
         quiet, result = (
             cpuaudit("scan", "node", *sshd.options, *more, env={"CPUAUDIT_PASSWORD": password}) for more in ([], [flag])
         )
-        assert (result.status, result.stdout) == (status, quiet.stdout)
+        assert (result.status, result.undated) == (status, quiet.undated)
         assert len(result.stderr) > len(quiet.stderr)
         assert password not in result.stdout + result.stderr and SECRET not in result.stdout + result.stderr
     assert sshd.logged("Accepted password") == 2

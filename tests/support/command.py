@@ -35,6 +35,11 @@ class Run:
         """The table, whatever its line breaks."""
         return " ".join(self.stdout.split())
 
+    @property
+    def undated(self):
+        """The table without the time of reading, since a minute may end between two scans of a live host."""
+        return re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d UTC", "TIME", self.stdout)
+
 
 def cpuaudit(*arguments, stdin=b"", env=None, cwd=None):
     done = subprocess.run(
