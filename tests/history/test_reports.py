@@ -5,16 +5,17 @@ import io
 import json
 import re
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta, timezone
 
 import jsonschema
 import pytest
 
 import cpuaudit as library
+from cpuaudit.periods import first_day
 from tests.render.scenes import HOSTILE
 from tests.support.command import cpuaudit
 from tests.support.hosts import Container, healthy, misplaced
-from tests.support.nights import FIRST_NIGHT, OFFLINE, UNREACHABLE, mended, time_of
+from tests.support.nights import OFFLINE, UNREACHABLE, mended, time_of
 
 
 def shop(**settings):
@@ -141,15 +142,22 @@ def test_history_says_what_is_open_what_changed_and_who_is_unread(month):
 
 
 def test_the_period_narrows_the_changes_and_the_trend_but_not_what_is_open(month):
-    days = (date.today() - FIRST_NIGHT.date()).days - 3
+    # Between the last two nights, so that the test holds in every time zone, and if midnight passes.
+    days = (date.today() - date(2026, 3, 6)).days
     whole = cpuaudit("history", month, "-f", "json").json
     by_date, by_days = (
         cpuaudit("history", month, "--since", each, "-f", "json").json for each in ("2026-03-04", f"{days}d")
     )
     assert (by_date["faults"], by_date["trend"], by_date["runs"]) == (whole["faults"], whole["trend"][-2:], 2)
-    assert {each["day"] for each in by_date["changes"]} == {"2026-03-04"} and by_days["trend"] == by_date["trend"]
+    assert {each["day"] for each in by_date["changes"]} == {"2026-03-04"}
+    assert (by_days["trend"], by_days["runs"]) == (whole["trend"][-1:], 1)
     assert "There were 0 runs since" in cpuaudit("history", month, "--since", "1d").words
     assert cpuaudit("history", month, "--since", "a month").status == 2
+
+
+def test_a_period_starts_on_a_day_in_utc():
+    before, start, after = datetime.now(timezone.utc), first_day("30d"), datetime.now(timezone.utc)
+    assert date.fromisoformat(start) + timedelta(days=30) in (before.date(), after.date())
 
 
 def test_the_csv_has_every_row_of_the_json(month):
