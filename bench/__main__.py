@@ -47,11 +47,13 @@ def fleet(folder):
         for name in names:
             sshd.add(name, inputs.with_logs(inputs.with_limits(inputs.host(name, 20, 5)), 0.1, 0), port)
         by_hand = f"printf '%s\\n' {' '.join(names)} | xargs -P 32 -I @ ssh -F {sshd.config} @ {BY_HAND}"
-        ours, theirs, tenth = in_turn(
-            [*SCAN, *names, *sshd.options], by_hand, [*SCAN, *names[:10], *sshd.options], statuses=(0, 0, 0), runs=3
+        scan_all, scan_ten = [*SCAN, *names, *sshd.options], [*SCAN, *names[:10], *sshd.options]
+        ours, theirs, tenth, recording = in_turn(
+            scan_all, by_hand, scan_ten, [*scan_all, "--history", folder / "fleet.db"], statuses=(0, 0, 0, 0), runs=3
         )
         show_ratio("SSH, 100 small nodes", ours, theirs, 0.6)
         show_ratio("ten times the hosts (100 against 10)", ours, tenth, 11)
+        show_ratio("the same 100 with --history", recording, ours, 1.2)
 
 
 def bundle(folder):
