@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cpuaudit.distributions.stock import Distribution
-from cpuaudit.model.containers import ISOLATED_RESOURCE, Container, ContainerKind, Pod, Pool, peak
+from cpuaudit.model.containers import Container, ContainerKind, Pod, Pool, device_resources, peak
 
 
 class Claim(NamedTuple):
@@ -58,4 +58,4 @@ class Demand:
     @property
     def devices(self) -> list[str]:
         """The extended resources that it asks for, such as SR-IOV functions, other than isolated CPUs."""
-        return [name for name in self.requests if "/" in name and name != ISOLATED_RESOURCE]
+        return device_resources(self.requests)

@@ -91,6 +91,7 @@ class StarlingX(Distribution):
         self._release = release = version_in(traces.settings.get("sw_version"))
         self.sets_cpus_by_flags = release is not None
         self.confines_services = _has_own_files(traces)
+        self.is_low_latency = "lowlatency" in traces.settings.get("subfunction", "")
         self.reserves_more_than_platform = _has_own_files(traces)  # the vswitch CPUs too
         self.relabelling_restarts_pods = _has_platform_root(traces)
         self.aligns_isolated_cpus = (release or (0,)) >= _ALIGNS_ISOLATED_SINCE

@@ -49,6 +49,7 @@ class Distribution:
     defines_platform_cpus = False  # in a setting of its own, beside kubelet's reservation
     reserves_more_than_platform = False
     confines_services = False  # it keeps the host's own services on the platform CPUs
+    is_low_latency = False  # it keeps the kernel's memory threads on the platform CPUs too
     knows_isolated_cpus = False  # its kubelet sets them aside, and hands them out on request
     aligns_isolated_cpus = False  # their device plugin tells the topology manager which NUMA node each is on
 

@@ -186,6 +186,22 @@ class Interrupt(NamedTuple):
         return f"interrupt {self.number} ({self.device})" if self.device else f"interrupt {self.number}"
 
 
+class Device(NamedTuple):
+    """A device that a device plugin gave to a container, such as an SR-IOV function or a GPU."""
+
+    resource: str
+    id: str
+    numa_nodes: Fact[CpuSet]  # node numbers are written as CPU lists are; empty if it has none
+
+    def __str__(self) -> str:
+        return f"{self.resource} {self.id}"
+
+
+def device_resources(requested: Iterable[str]) -> list[str]:
+    """Pick the extended resources, such as SR-IOV functions, out of some names. Isolated CPUs do not count."""
+    return [name for name in requested if "/" in name and name != ISOLATED_RESOURCE]
+
+
 class ThreadMask(NamedTuple):
     """One affinity mask, and how many of a container's threads have it."""
 

@@ -110,7 +110,7 @@ class Node:
     def hands_out_isolated(self) -> bool:
         """Whether pods can request isolated CPUs here, through StarlingX's device plugin."""
         return bool(
-            (self.parsed.devices and self.parsed.devices.offered)
+            (self.parsed.devices and self.parsed.devices.offers_isolated)
             or (self.api.node and ISOLATED_RESOURCE in self.api.node.allocatable)
             or EventKind.ISOLATED in self.history.latest
             or any(spec.isolated for pod in self.api.pods for spec in pod.containers)
@@ -175,4 +175,4 @@ class Node:
         """The isolated CPUs that the device plugin granted to a container. None if that is unknown."""
         if self.parsed.devices is None or container.pod_uid is None:
             return None
-        return self.parsed.devices.held.get((container.pod_uid, container.name), NO_CPUS)
+        return self.parsed.devices.isolated.get((container.pod_uid, container.name), NO_CPUS)

@@ -55,7 +55,8 @@ class ParsedEvidence:
     management_cpus: Fact[CpuSet] | None  # OpenShift's workload partitioning
     table: kube_cpusets.CpusetTable | None
     pod_resources: gather_ppc.PodResources
-    devices: devices.IsolatedDevices | None
+    devices: devices.DeviceCheckpoint | None
+    pci_nodes: dict[str, Fact[CpuSet]]  # by PCI address
     cgroups: cgroups.Cgroups
     cpu_stats: dict[str, CpuStats]  # by container ID or pod UID
     cpu_times: dict[int, counters.CpuTimes]  # by CPU, since boot
@@ -122,6 +123,7 @@ def parse_evidence(capture: Capture, *, with_rotated_logs: bool) -> ParsedEviden
         table=table,
         pod_resources=pod_resources,
         devices=parser.one(Kind.DEVICES, devices.parse),
+        pci_nodes=parser.all(Kind.PCI_NODES, devices.pci_nodes) or {},
         cgroups=parser.all(Kind.CGROUPS, cgroups.parse) or cgroups.Cgroups(),
         cpu_stats=cpu_stats.parse(capture.of(Kind.CPU_STATS)),
         cpu_times=counters.cpu_times(capture.of(Kind.CPU_TIMES)),
@@ -223,6 +225,7 @@ def _parse_topology(
 ) -> topology.Topology:
     """Return the topology in sysfs, filled in from `lscpu`, `system host-cpu-list` and a kube-cpusets table."""
     found = parser.all(Kind.TOPOLOGY, topology.from_sysfs) or topology.Topology()
+    found.l3_caches = parser.all(Kind.L3_CACHES, topology.l3_caches) or []
     if found.online and capture.may_be_cut(found.online.evidence, [CpuSet.union(found.numa.values())]):
         parser.gaps.append(Gap(f"{found.online.evidence.file} seems to be cut short; copy it again"))
         found.online = None

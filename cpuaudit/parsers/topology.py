@@ -20,7 +20,7 @@ _CPU_LIST = re.compile(r"(?:On-line CPU\(s\) list|NUMA node(\d{1,4}) CPU\(s\)):\
 
 @dataclass
 class Topology:
-    """A host's CPUs, by NUMA node, socket and physical core."""
+    """A host's CPUs, by NUMA node, socket, L3 cache and physical core."""
 
     online: Fact[CpuSet] | None = None
     isolated: Fact[CpuSet] | None = None
@@ -29,12 +29,21 @@ class Topology:
     sockets: dict[int, CpuSet] = field(default_factory=dict)
     nodes_with_memory: CpuSet | None = None  # node numbers are written as CPU lists are
     listed: CpuSet = NO_CPUS  # the CPUs that lscpu has a row for, online or not
+    l3_caches: list[CpuSet] = field(default_factory=list)  # the CPUs under each
 
     def fill_from(self, other: Topology) -> None:
         """Take from another source whatever is still unknown."""
         self.online, self.isolated = self.online or other.online, self.isolated or other.isolated
         self.numa, self.cores = self.numa or other.numa, self.cores or other.cores
-        self.sockets = self.sockets or other.sockets
+        self.sockets, self.l3_caches = self.sockets or other.sockets, self.l3_caches or other.l3_caches
+
+    def numa_nodes_of(self, cpus: CpuSet) -> CpuSet:
+        """Return the numbers of the NUMA nodes that have any of these CPUs."""
+        return CpuSet.of(number for number, members in self.numa.items() if members & cpus)
+
+    def siblings_of(self, cpus: CpuSet) -> CpuSet:
+        """Return the other threads of the cores that these CPUs are on."""
+        return CpuSet.union(core for core in self.cores if core & cpus) - cpus
 
 
 def cpu_list(item: Item) -> Fact[CpuSet]:
@@ -64,6 +73,11 @@ def from_sysfs(items: list[Item]) -> Topology:
     found.numa = {node: cpus for node, cpus in sorted(found.numa.items()) if cpus}
     found.cores = sorted(filter(None, cores), key=min)
     return found
+
+
+def l3_caches(items: list[Item]) -> list[CpuSet]:
+    """Return the CPUs under each L3 cache, from the list that sysfs has for each CPU."""
+    return sorted(filter(None, {cpu_list(item).value for item in items}), key=min)
 
 
 def redact_lscpu(text: str) -> str:
@@ -99,6 +113,7 @@ def _from_table(item: Item, rows: list[list[str]]) -> Topology:
     numa: dict[int, CpuSet] = {}
     sockets: dict[int, CpuSet] = {}
     cores: dict[tuple[str, str], CpuSet] = {}
+    caches: dict[str, CpuSet] = {}
     for row in (dict(zip(rows[0], cells)) for cells in rows[1:] if len(cells) >= min(len(rows[0]), 4)):
         if not row.get("CPU", "").isdecimal() or not row.get("CORE", "").isdecimal():
             continue  # an offline CPU has no core
@@ -108,9 +123,12 @@ def _from_table(item: Item, rows: list[list[str]]) -> Topology:
         if row.get("ONLINE") != "no":
             numa[node] = CpuSet.union((numa.get(node), cpu))
             cores[core] = CpuSet.union((cores.get(core), cpu))
+            if l3 := re.fullmatch(r"(?:\d+:){3}(\d+)", row.get("L1d:L1i:L2:L3", "")):
+                caches[l3[1]] = CpuSet.union((caches.get(l3[1]), cpu))
             if core[0].isdecimal():
                 sockets[int(core[0])] = CpuSet.union((sockets.get(int(core[0])), cpu))
     online = CpuSet.union(numa.values())
     fact = Fact(online, Evidence(item.path, item.line, f"lscpu -e lists CPUs {online}")) if online else None
     listed = CpuSet.union(CpuSet.parse(row[0]) for row in rows if row[0].isdecimal())
-    return Topology(fact, None, dict(sorted(numa.items())), sorted(cores.values(), key=min), sockets, listed=listed)
+    by_node, by_core = dict(sorted(numa.items())), sorted(cores.values(), key=min)
+    return Topology(fact, None, by_node, by_core, sockets, listed=listed, l3_caches=list(caches.values()))

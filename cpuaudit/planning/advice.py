@@ -13,7 +13,7 @@ from cpuaudit.model.faults import Step
 from cpuaudit.node import Node
 from cpuaudit.planning.host import Arrival, PlannedHost
 from cpuaudit.planning.manifests import spec_path
-from cpuaudit.remedies import kubelet_settings, labels, requests
+from cpuaudit.remedies import alignment, kubelet_settings, labels, requests
 from cpuaudit.remedies.cause import Cause, Scene
 from cpuaudit.rules.symptom import Symptom
 from cpuaudit.text import count, listing
@@ -220,9 +220,9 @@ _ADVICE: dict[str, Callable[[_Case], str]] = {
         (requests.not_guaranteed, _not_guaranteed),
         (requests.isolated_request, _isolated_request),
         (requests.large_init_container, _large_init_container),
-        (requests.part_of_a_core, _part_of_a_core),
+        (alignment.part_of_a_core, _part_of_a_core),
         (requests.admitted_earlier, _part_of_a_core),  # a planned pod has this cause only for a split core
-        (requests.across_numa_nodes, _across_numa_nodes),
+        (alignment.across_numa_nodes, _across_numa_nodes),
         (requests.pool_exhausted, _pool_exhausted),
         (kubelet_settings.policy_none, _policy_none),
         (kubelet_settings.isolcpus_ignored, _isolated_cpus_ignored),

@@ -10,7 +10,7 @@ from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Evidence, Fact
 from cpuaudit.node import Node
-from cpuaudit.parsers.devices import IsolatedDevices
+from cpuaudit.parsers.devices import DeviceCheckpoint
 from cpuaudit.parsers.state import CpuManagerState, Entry
 from cpuaudit.planning.hosted_pods import HostedPod
 
@@ -27,7 +27,7 @@ def forecast(node: Node, allocator: Allocator, hosted_pods: Sequence[HostedPod])
         parsed=replace(
             node.parsed,
             state=_state(node, pool, containers),
-            devices=IsolatedDevices(bool(allocator.isolated), held),
+            devices=DeviceCheckpoint(bool(allocator.isolated), held),
         ),
         api=replace(node.api, pods=[hosted.pod for hosted in hosted_pods if hosted.pod]),
         pool=pool,

@@ -9,7 +9,7 @@ from cpuaudit.allocator.behaviour import alpha_options
 from cpuaudit.model.containers import ISOLATED_RESOURCE, Pool
 from cpuaudit.model.plan import Restart
 from cpuaudit.node import Node, startup
-from cpuaudit.parsers.devices import IsolatedDevices
+from cpuaudit.parsers.devices import DeviceCheckpoint
 from cpuaudit.parsers.kube import ApiNode
 from cpuaudit.planning.host import PlannedHost
 from cpuaudit.planning.hosted_pods import HostedPod
@@ -25,7 +25,7 @@ def restart(host: PlannedHost, settings: NewSettings) -> None:
     host.restart = _with_old_state_file(node, gate)
 
     offers_isolated = node.distribution.knows_isolated_cpus if settings.isolated else bool(old_allocator.isolated)
-    parsed = replace(node.parsed, state=None, unreadable_state=None, devices=IsolatedDevices(offers_isolated, {}))
+    parsed = replace(node.parsed, state=None, unreadable_state=None, devices=DeviceCheckpoint(offers_isolated, {}))
     host.node, host.hosted_pods = replace(node, parsed=parsed, containers=(), api=replace(node.api, pods=[])), []
     allocator = allocator_of(host.node)
     host.allocator = replace(allocator, unrequested=_allocatable(old.api.node, old_allocator, allocator))

@@ -15,14 +15,14 @@ from cpuaudit.model.policy import Policy
 from cpuaudit.node import Node, startup
 from cpuaudit.node.container_index import ContainerIndex
 from cpuaudit.node.parsed import parse_evidence
-from cpuaudit.parsers.devices import IsolatedDevices
+from cpuaudit.parsers.devices import DeviceCheckpoint
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules.engine import Judgement, judge
 from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
 
 _NO_EVIDENCE = parse_evidence(Capture("", Method.FOLDER), with_rotated_logs=False)
-_ONLY_FOR_RULES = (Kind.CPU_STATS, Kind.CPU_QUOTA, Kind.MEMORY_NODES, Kind.INTERRUPTS, Kind.CPU_TIMES)
+_ONLY_FOR_RULES = (Kind.CPU_STATS, Kind.CPU_QUOTA, Kind.MEMORY_NODES, Kind.INTERRUPTS, Kind.CPU_TIMES, Kind.PCI_NODES)
 
 
 def survey(capture: Capture, policy: Policy, cluster: Cluster | None) -> Judgement:
@@ -37,7 +37,7 @@ def without_kernel_evidence(node: Node, allocator: Allocator) -> Node:
     """Return a host with only its settings, its state file, and its live pods as kubelet placed them."""
     old = node.capture
     capture = Capture(old.source, old.method, old.taken_at, old.system, {Kind.OLD_FORMAT: old.of(Kind.OLD_FORMAT)})
-    held = node.parsed.devices.held if node.parsed.devices else {}
+    held = node.parsed.devices.isolated if node.parsed.devices else {}
     parsed = replace(
         _NO_EVIDENCE,
         capture=capture,
@@ -45,7 +45,7 @@ def without_kernel_evidence(node: Node, allocator: Allocator) -> Node:
         unreadable_state=node.parsed.unreadable_state,
         platform_settings=node.parsed.platform_settings,
         topology=node.topology,
-        devices=IsolatedDevices(bool(allocator.isolated), held),
+        devices=DeviceCheckpoint(bool(allocator.isolated), held),
     )
     index = ContainerIndex(_NO_EVIDENCE, [])
     index.complete = node.index.complete

@@ -96,6 +96,17 @@ def stray_interrupts(scene: Scene) -> Iterator[Step]:
     yield from _move_interrupts(scene)
 
 
+@cause("memory-threads", "The kernel's memory threads are not confined to the platform CPUs")
+def memory_threads(scene: Scene) -> Iterator[Step]:
+    if scene.node.platform:
+        yield from (_move(scene.node, each, scene.node.platform.value) for each in scene.processes)
+    yield Step(
+        "The kernel gives them their NUMA node's CPUs at boot, and may again when a CPU comes online. StarlingX's "
+        "affine-platform.sh moves kswapd at boot, and none of the others. This shows what it logged.",
+        "sudo grep -s affine-platform /var/log/*.log | tail",
+    )
+
+
 @cause("stray-services", "The host's services have left the platform CPUs")
 def stray_services(scene: Scene) -> Iterator[Step]:
     if len(scene.processes) <= _MOST_PROCESSES:
@@ -142,17 +153,11 @@ def _move_processes(node: Node, processes: list[Process]) -> Iterator[Step]:
             f"ps -o pid,pcpu,rtprio,args -p {','.join(str(each.pid) for each in movable)}",
         )
     for process in distinct[:_MOST_PROCESSES]:
-        who = f"{process.name} (PID {process.pid})"
         if harm := _harm_of_moving(node, process):
+            who = f"{process.name} (PID {process.pid})"
             yield Step(f"Give {who} other CPUs in its own settings. {harm}.", f"taskset -apc {process.pid}")
-            continue
-        moves = [f"sudo taskset -pc {platform} {thread}" for threads in process.masks.values() for thread in threads]
-        if process in node.host_processes:  # all its threads are misplaced
-            moves = [f"sudo taskset -apc {platform} {process.pid}"]
-        yield Step(
-            f"Move {who} to platform {platform.in_words}, if that PID is still its own. This holds until it restarts.",
-            " && ".join((f"grep -qxF -e {shell_word(process.name)} /proc/{process.pid}/comm", *moves)),
-        )
+        else:
+            yield _move(node, process, platform)
     units = sorted({each.unit for each in distinct if each.unit and each.unit.endswith(".service")})
     if units:
         yield Step(
@@ -164,6 +169,17 @@ def _move_processes(node: Node, processes: list[Process]) -> Iterator[Step]:
             "What set the mask is not known. Find what started it.",
             f"ps -o pid,ppid,lstart,args -p {','.join(str(each.pid) for each in distinct)}",
         )
+
+
+def _move(node: Node, process: Process, platform: CpuSet) -> Step:
+    moves = [f"sudo taskset -pc {platform} {thread}" for threads in process.masks.values() for thread in threads]
+    if process in node.host_processes:  # all its threads are misplaced
+        moves = [f"sudo taskset -apc {platform} {process.pid}"]
+    return Step(
+        f"Move {process.name} (PID {process.pid}) to platform {platform.in_words}, if that PID is still its own. This "
+        "holds until it restarts.",
+        " && ".join((f"grep -qxF -e {shell_word(process.name)} /proc/{process.pid}/comm", *moves)),
+    )
 
 
 def _harm_of_moving(node: Node, process: Process) -> str | None:

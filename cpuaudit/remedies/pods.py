@@ -14,6 +14,7 @@ from cpuaudit.text import listing, shell_word
 _ROLLED_OUT = ("Deployment", "DaemonSet", "StatefulSet")  # `kubectl rollout` knows these
 REPLACES_ITS_PODS = (*_ROLLED_OUT, "ReplicaSet", "ReplicationController")
 _HELM_RELEASE_LABELS = ("app.kubernetes.io/instance", "release")
+RESOURCES = "'custom-columns=CONTAINERS:.spec.containers[*].name,RESOURCES:.spec.containers[*].resources'"
 _WAIT = "--timeout=10m"
 
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from cpuaudit.allocator.hints import REFUSING_POLICIES
 from cpuaudit.model.containers import ISOLATED_RESOURCE, Container
 from cpuaudit.model.faults import Step
 from cpuaudit.node import Node
 from cpuaudit.remedies import pods, room
 from cpuaudit.remedies.cause import Scene, cause
 from cpuaudit.text import listing
-
-_RESOURCES = "'custom-columns=CONTAINERS:.spec.containers[*].name,RESOURCES:.spec.containers[*].resources'"
 
 
 @cause("admitted-earlier", "Kubelet admitted {} under other settings, or has lost its entry")
@@ -78,7 +75,7 @@ def pool_exhausted(scene: Scene) -> Iterator[Step]:
 @cause("not-guaranteed", "The requests of {} do not qualify it for exclusive CPUs")
 def not_guaranteed(scene: Scene) -> Iterator[Step]:
     text = "Give every container of the pod limits that equal its requests, and this one a whole number of CPUs."
-    yield pods.show(text, scene.containers[0], _RESOURCES)
+    yield pods.show(text, scene.containers[0], pods.RESOURCES)
 
 
 @cause("isolated-request", "The requests of {} do not qualify it for isolated CPUs")
@@ -87,7 +84,7 @@ def isolated_request(scene: Scene) -> Iterator[Step]:
         f"Kubelet puts a container on its {ISOLATED_RESOURCE} only if the pod is neither Guaranteed nor platform, and "
         "the CPU request is a whole number or absent. Change the requests in its manifest, or drop the isolated CPUs."
     )
-    yield pods.show(text, scene.containers[0], _RESOURCES)
+    yield pods.show(text, scene.containers[0], pods.RESOURCES)
 
 
 @cause("large-init-container", "An init container of {} asks for more CPUs than the pod goes on to use")
@@ -103,28 +100,3 @@ def sidecar_reused(scene: Scene) -> Iterator[Step]:
         "does not help."
     )
     yield pods.show(text, scene.containers[0])
-
-
-@cause("part-of-a-core", "{} has only part of a physical core")
-def part_of_a_core(scene: Scene) -> Iterator[Step]:
-    text = (
-        f"Request a multiple of {room.core_size(scene.node)} CPUs in its manifest. The option full-pcpus-only enforces "
-        "that, by refusing every pod that does not."
-    )
-    yield pods.show(text, scene.containers[0], _RESOURCES)
-
-
-@cause("across-numa-nodes", "Kubelet has spread the CPUs of {} over NUMA nodes")
-def across_numa_nodes(scene: Scene) -> Iterator[Step]:
-    node, policy = scene.node, scene.node.kubelet.topology_policy
-    if policy not in REFUSING_POLICIES:
-        has = f"This kubelet has {policy}" if policy else "No such setting was seen here"
-        yield room.show_the_node(
-            node,
-            f"Only the topology manager policy single-numa-node prevents that. {has}. That policy refuses any pod that "
-            "does not fit on one NUMA node, so check with `cpuaudit capacity` that they all do before you choose it.",
-        )
-    elif room.is_enough(node, scene.containers, lambda each: len(room.held_by(each))):
-        yield from pods.recreate(node, scene.containers)
-    else:
-        yield room.make_some(node, f"Kubelet's policy is {policy} already, and no NUMA node has room for the pod.")

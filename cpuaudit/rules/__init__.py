@@ -2,6 +2,7 @@
 
 from cpuaudit.rules import (
     admission,
+    alignment,
     changes,
     drift,
     host_affinity,
@@ -24,6 +25,7 @@ _SUBJECTS = (
     startup,
     settings,
     isolation,
+    alignment,
     interference,
     host_affinity,
     changes,

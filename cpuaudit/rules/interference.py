@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from cpuaudit.model.containers import PINNED_POOLS, Container, CrioRequest, Interrupt, Process
+from cpuaudit.model.containers import Container, CrioRequest
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import evidence_of, value_of
+from cpuaudit.model.facts import Fact, evidence_of, value_of
 from cpuaudit.node import Node
-from cpuaudit.parsers import interrupts
 from cpuaudit.remedies import affinity, cgroups
 from cpuaudit.rules import inputs
+from cpuaudit.rules.host_work import HostWork
 from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.isolation import active_entries
 from cpuaudit.rules.rule import Shown, rule
@@ -19,12 +19,7 @@ from cpuaudit.rules.symptom import Symptom, sample_evidence_of
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.text import count, listing
 
-# An interrupt's thread follows its interrupt, which is judged itself, and vhost and kvm serve a pod's virtual machine.
-# The rest are the rescuers of work queues, which sleep with the mask of the CPU that they last helped.
-_FOLLOWS_ANOTHER = re.compile(
-    r"irq/\d+-|vhost-\d+|kvm-|.*_wq$|rcu_(?:par_)?gp|slub_flushwq|kblockd|kintegrityd|kthrotld|cryptd|ata_sff|ml?d$"
-    r"|ipv6_addrconf|xfs-|ext4-rsv|kdmflush|blkcg_punt|writeback|netns"
-)
+_MEMORY_THREAD = re.compile(r"(?:kswapd|kcompactd)\d+|khugepaged|ksmd")
 # A container is often throttled a few times as it starts.
 _FEWEST_THROTTLED_PERIODS = 20
 _LEAST_THROTTLED_SHARE = 0.01
@@ -49,27 +44,26 @@ _LEAST_THROTTLED_SHARE = 0.01
     helped_by=[inputs.ISOLATED_CPUS, inputs.PODS, inputs.CORES],
 )
 def exclusive_intruder(node: Node) -> Iterator[Symptom]:
-    holders = [(container, entry) for container, entry in active_entries(node) if container.state == "running"]
+    holders = _running_holders(node)
     # The host belongs on the platform CPUs, even if kubelet has handed one of them out.
     platform = value_of(node.platform) or NO_CPUS
     for_pods = (CpuSet.union(entry.value for _, entry in holders) | node.isolated) - platform
-    pinned = list(_pinned_processes(node, for_pods))
-    managed = interrupts.managed(node.parsed.interrupts, node.online)
-    movable = [each for each in node.parsed.interrupts if each.number not in managed]
+    work = HostWork(node, for_pods)
     for container, entry in holders:
-        processes = list(filter(None, (_with_threads_on(each, entry.value) for each in pinned)))
-        routed = list(_unwanted_interrupts(node, container, entry.value - platform, movable))
+        cpus = entry.value - platform
+        processes = work.processes_on(entry.value)
+        routed = work.interrupts_on(_protected_from_interrupts(node, container, cpus), among=cpus)
         threads = [(affinity.name_of(each), mask) for each in processes for mask in each.all_masks()]
         if found := threads + [(str(each), each.cpus) for each in routed]:
             rests_on = _inputs_for(has_processes=bool(threads), has_interrupts=bool(routed))
             if routed:
                 rests_on += (inputs.ISOLATED_CPUS if entry.value & node.isolated else inputs.PODS,)
-            named = (f"{name} on {(cpus.value & entry.value).in_words}" for name, cpus in found)
+            named = (f"{name} on {(mask.value & entry.value).in_words}" for name, mask in found)
             yield Symptom(
                 affinity.why_off_the_platform(processes) if processes else affinity.stray_interrupts,
                 f"its CPUs {entry.value} are also used by {listing(named, 10)}",
-                sample_evidence_of(cpus for _, cpus in found) + evidence_of(entry),
-                CpuSet.union(cpus.value for _, cpus in found) & entry.value,
+                sample_evidence_of(mask for _, mask in found) + evidence_of(entry),
+                CpuSet.union(mask.value for _, mask in found) & entry.value,
                 container,
                 rests_on=rests_on,
                 intruders=tuple(dict.fromkeys(name for name, _ in found)),
@@ -78,41 +72,56 @@ def exclusive_intruder(node: Node) -> Iterator[Symptom]:
             )
 
 
+def _running_holders(node: Node) -> list[tuple[Container, Fact[CpuSet]]]:
+    return [(container, entry) for container, entry in active_entries(node) if container.state == "running"]
+
+
 def _inputs_for(*, has_processes: bool, has_interrupts: bool) -> tuple[Input, ...]:
     for_processes = (inputs.MASKS, inputs.HOST_PROCESSES) if has_processes else ()
     return (*for_processes, inputs.INTERRUPTS) if has_interrupts else for_processes
-
-
-def _pinned_processes(node: Node, reserved_for_pods: CpuSet) -> Iterator[Process]:
-    """Yield the host's processes that have threads which can run nowhere but on some CPUs, with only those threads."""
-    for process in node.host_processes:
-        if process.cpus & reserved_for_pods and not (process.is_kernel_thread and _FOLLOWS_ANOTHER.match(process.name)):
-            masks = {
-                cpus: ids for cpus, ids in process.masks.items() if CpuSet.parse(cpus).confined_to(reserved_for_pods)
-            }
-            yield process._replace(masks=masks)
-
-
-def _with_threads_on(process: Process, cpus: CpuSet) -> Process | None:
-    """Return a process with only those of its threads that may run on some CPUs, if it has any."""
-    masks = {listed: threads for listed, threads in process.masks.items() if CpuSet.parse(listed) & cpus}
-    return process._replace(masks=masks) if masks else None
-
-
-def _unwanted_interrupts(
-    node: Node, container: Container, cpus: CpuSet, movable: list[Interrupt]
-) -> Iterator[Interrupt]:
-    protected = _protected_from_interrupts(node, container, cpus)
-    for interrupt in movable:
-        # Where the kernel gives no effective list, a wide allowed list does not show where it is delivered.
-        if interrupt.cpus.value & protected and (interrupt.is_effective or interrupt.cpus.value <= cpus):
-            yield interrupt
 
 
 def _protected_from_interrupts(node: Node, container: Container, cpus: CpuSet) -> CpuSet:
     if container.asked_crio_for(CrioRequest.INTERRUPTS_ON_FIRST_CORE) and cpus and node.topology.cores:
         return cpus - CpuSet.union(core for core in node.topology.cores if min(cpus) in core)
     return cpus if container.asked_crio_for(CrioRequest.NO_INTERRUPTS) else cpus & node.isolated
+
+
+@rule(
+    "reclaim-on-exclusive",
+    severity="warning",
+    title="The kernel's memory threads may run on pinned CPUs",
+    shown=Shown(mended="the kernel's memory threads are off the pinned CPUs"),
+    meaning="On a low-latency StarlingX host, kswapd may run on a container's exclusive or isolated CPUs. Info where "
+    "only kcompactd, khugepaged or ksmd may, since StarlingX itself moves only kswapd.",
+    why="When memory runs short or is fragmented, they wake up and take the CPU from the container. The kernel "
+    "gives kswapd and kcompactd all the CPUs of their NUMA node, isolated ones too.",
+    confirm="for p in $(pgrep 'kswapd|kcompactd|khugepaged|ksmd'); do taskset -pc $p; done",
+    remedy="Move each to the platform CPUs with `taskset -pc`.",
+    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.HOST_PROCESSES],
+)
+def reclaim_on_exclusive(node: Node) -> Iterator[Symptom]:
+    if not node.distribution.is_low_latency:
+        return
+    holders = _running_holders(node)
+    held = CpuSet.union(entry.value for _, entry in holders) - (value_of(node.platform) or NO_CPUS)
+    threads = [each for each in node.host_processes if each.is_kernel_thread and _MEMORY_THREAD.fullmatch(each.name)]
+    # One that can run nowhere else is an exclusive-intruder.
+    strays = [each for each in threads if each.cpus & held and not each.cpus <= held | node.isolated]
+    if strays:
+        cpus, names = CpuSet.union(each.cpus for each in strays) & held, sorted(each.name for each in strays)
+        victims = tuple(container for container, entry in holders if entry.value & cpus)
+        yield Symptom(
+            affinity.memory_threads,
+            f"{listing(names)} may run on {cpus.in_words} of {listing(map(str, victims))}",
+            sample_evidence_of(mask for each in strays for mask in each.all_masks()),
+            cpus,
+            rests_on=(inputs.HOST_PROCESSES,),
+            severity=None if any(name.startswith("kswapd") for name in names) else "info",
+            intruders=tuple(names),
+            processes=tuple(strays),
+            victims=victims,
+        )
 
 
 def _counts_every_holders_periods(node: Node) -> bool:
@@ -166,47 +175,6 @@ def cpu_throttled(node: Node) -> Iterator[Symptom]:
                     rests_on=(inputs.CGROUPS, _THROTTLING),
                 )
                 break
-
-
-_EVERY_CONTAINERS_MEMORY_NODES = inputs.fact(
-    "all-memory-nodes",
-    lambda node: all(each.id in node.parsed.memory_nodes for each in node.running),
-    "a container's cpuset.mems is missing",
-)
-
-
-@rule(
-    "remote-memory",
-    severity="warning",
-    title="Containers are denied the memory of their own NUMA node",
-    shown=Shown("is denied local NUMA memory", "is no longer denied local NUMA memory", culprit="Memory", marks="none"),
-    meaning="A pinned container may not use the memory of a NUMA node that it runs on, or any other container the "
-    "memory of none of its nodes. A node that has no memory does not count.",
-    why="Every access then crosses the link between the sockets, and huge pages on its own node cannot be had.",
-    confirm="sudo find /sys/fs/cgroup -path '*kubepods*' -name 'cpuset.*mems*' -exec grep -H . {} +",
-    remedy="Widen cpuset.mems in its cgroup and those above it, and find what narrowed them. If kubelet's memory "
-    "manager did, use the single-numa-node topology manager policy, and recreate the pod.",
-    needs=[inputs.NUMA_NODES, inputs.evidence(Kind.MEMORY_NODES)],
-    reads=[_EVERY_CONTAINERS_MEMORY_NODES],
-)
-def remote_memory(node: Node) -> Iterator[Symptom]:
-    with_memory = node.topology.nodes_with_memory or CpuSet.of(node.topology.numa)
-    for container in node.running:
-        allowed = node.parsed.memory_nodes.get(container.id or "")
-        if not allowed or with_memory <= allowed.value:
-            continue
-        cpus = node.runs_on(container) or NO_CPUS
-        local = CpuSet.of(number for number, members in node.topology.numa.items() if members & cpus) & with_memory
-        denied = local - allowed.value
-        if denied and (denied == local or container.pool in PINNED_POOLS):
-            yield Symptom(
-                cgroups.narrow_memory,
-                f"it runs on NUMA node {local}, and may use only the memory of node {allowed.value}",
-                evidence_of(allowed, container.cgroup),
-                cpus,
-                container,
-                rests_on=(inputs.CGROUPS, _EVERY_CONTAINERS_MEMORY_NODES),
-            )
 
 
 @rule(

@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from cpuaudit.model.containers import ISOLATED_RESOURCE, Container
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
-from cpuaudit.model.facts import Fact, evidence_of, value_of
+from cpuaudit.model.facts import Fact, evidence_of
 from cpuaudit.node import Node
 from cpuaudit.remedies import kubelet_settings, kubelet_state, requests
 from cpuaudit.remedies.cause import Cause
 from cpuaudit.rules import inputs
 from cpuaudit.rules.cgroup_causes import why_misplaced
-from cpuaudit.rules.rule import SHOW_STATE, SHOW_TOPOLOGY, Shown, rule
+from cpuaudit.rules.rule import SHOW_STATE, Shown, rule
 from cpuaudit.rules.symptom import Symptom
-from cpuaudit.text import count, listing
+from cpuaudit.text import count
 
 
 @rule(
@@ -114,64 +114,3 @@ def _objection(node: Node, container: Container, used: CpuSet) -> str | None:
 def active_entries(node: Node) -> Iterator[tuple[Container, Fact[CpuSet]]]:
     """Each container that holds exclusive or isolated CPUs and has not exited, with its entry."""
     return ((each, each.assigned) for each in node.pinned if each.assigned and each.state != "exited")
-
-
-@rule(
-    "split-core",
-    severity="info",
-    title="Physical cores are split between two owners",
-    shown=Shown("is sharing a physical core", "is no longer sharing a physical core"),
-    meaning="An exclusive set shares a physical core with another owner. An error under full-pcpus-only.",
-    why="Sibling threads share caches and execution units, so the neighbour's load shows as jitter.",
-    confirm=SHOW_TOPOLOGY,
-    remedy="Request whole cores, and turn on the full-pcpus-only policy option.",
-    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.CORES],
-)
-def split_core(node: Node) -> Iterator[Symptom]:
-    if node.kubelet.has("distribute-cpus-across-cores"):
-        return
-    core_of = {cpu: core for core in node.topology.cores for cpu in core}
-    owned = CpuSet.union(
-        (value_of(node.pool), value_of(node.platform), *(entry.value for _, entry in active_entries(node)))
-    )
-    for container, entry in active_entries(node):
-        siblings = CpuSet.union(core_of.get(cpu) for cpu in entry.value) - entry.value
-        if others := siblings & owned:
-            is_promised = node.kubelet.has("full-pcpus-only") and container.pool == "exclusive"
-            yield Symptom(
-                (requests.admitted_earlier if is_promised else requests.part_of_a_core).about_workload_of(container),
-                f"it has {entry.value.in_words}, and others use the sibling {others.in_words}",
-                evidence_of(entry),
-                entry.value,
-                container,
-                severity="error" if is_promised else None,
-                eviction_helps=is_promised,
-            )
-
-
-@rule(
-    "split-numa",
-    severity="info",
-    title="Exclusive CPUs span NUMA nodes",
-    shown=Shown("is spread over NUMA nodes", "is no longer spread over NUMA nodes"),
-    meaning="An exclusive set spans NUMA nodes.",
-    why="Some of its memory and devices are then remote, which costs latency.",
-    confirm=SHOW_TOPOLOGY,
-    remedy="Under the topology manager policy single-numa-node, recreate the pod. That policy refuses any pod that "
-    "does not fit on one NUMA node, so check that they all do before you choose it.",
-    needs=[*inputs.EXCLUSIVE_ENTRIES, inputs.NUMA_NODES],
-)
-def split_numa(node: Node) -> Iterator[Symptom]:
-    if node.kubelet.has("distribute-cpus-across-numa") or node.kubelet.has("align-by-socket"):
-        return
-    for container, entry in active_entries(node):
-        spanned = [str(number) for number, cpus in node.topology.numa.items() if cpus & entry.value]
-        if len(spanned) > 1:
-            message = f"its CPUs {entry.value} span NUMA nodes {listing(spanned)}"
-            yield Symptom(
-                requests.across_numa_nodes.about_workload_of(container),
-                message,
-                evidence_of(entry),
-                entry.value,
-                container,
-            )

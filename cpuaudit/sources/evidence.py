@@ -61,6 +61,8 @@ class Kind(Enum):
     LOG_NAMES = "log-names", "the names of the containers' logs", Trait.DETAIL
     RUNTIME = "runtime", "the runtime's records", Trait.DETAIL
     DEVICES = "devices", "kubelet's device checkpoint", Trait.VITAL
+    PCI_NODES = "pci-nodes", "the PCI devices' NUMA nodes", Trait.DETAIL
+    L3_CACHES = "l3-caches", "the CPUs' L3 caches", Trait.DETAIL
     LOG = "log", "kubelet's log", Trait.FROM_KUBELET
     ROTATED_LOG = "rotated-log", "kubelet's rotated logs", Trait.NONE
     CPU_STATS = "cpu-stats", "the cgroups' cpu.stat", Trait.EVER_CHANGING
@@ -229,6 +231,7 @@ SAMPLE = (
         grep="platform::params::virtual_system: [A-Za-z]+",
     ),
     DEVICES,
+    EvidenceSpec(Kind.PCI_NODES, "/sys/bus/pci/devices/*/numa_node"),
     EvidenceSpec(Kind.HOSTNAME, "/etc/hostname /proc/sys/kernel/hostname"),
     EvidenceSpec(Kind.PLATFORM, starlingx.SETTINGS_FILES, platform.redact, shown=platform.SHOWN),
     EvidenceSpec(Kind.PINNING, openshift.PINNING_FILE),
@@ -242,6 +245,7 @@ SAMPLE = (
         "/sys/devices/system/cpu/cpu[0-9]*/topology/{thread_siblings_list,physical_package_id} "
         "/sys/devices/system/node/{node[0-9]*/cpulist,has_memory}",
     ),
+    EvidenceSpec(Kind.L3_CACHES, "/sys/devices/system/cpu/cpu[0-9]*/cache/index3/shared_cpu_list"),
     EvidenceSpec(Kind.INTERRUPTS, "/proc/irq/[0-9]*/{effective,smp}_affinity_list"),
     EvidenceSpec(
         Kind.SERVICE_AFFINITY,

@@ -7,7 +7,7 @@ import pytest
 import cpuaudit
 from cpuaudit.parsers import counters
 from tests.support.hosts import Container, Host
-from tests.support.kernel import cgroup_file, interrupt, kernel_thread, process, service, throttling
+from tests.support.kernel import LOW_LATENCY, cgroup_file, interrupt, kernel_thread, process, service, throttling
 
 C = Container
 DU = C("ran/du-0", entry="4-7", limit="4")
@@ -296,3 +296,20 @@ def test_without_its_uptime_a_host_is_not_excused_in_silence(judge):
 )
 def test_a_bundles_uptime(printed, seconds):
     assert counters.redact_uptime(f" 10:15:00 {printed}  1 user,  load average: 1.00, 1.00, 1.00") == seconds
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "mask", "severities"),
+    [
+        (LOW_LATENCY, "kswapd0", "0-7", ["warning"]),
+        (LOW_LATENCY, "kcompactd1", "8-15", ["info"]),
+        (LOW_LATENCY, "kswapd0", "0-1", []),
+        (LOW_LATENCY, "kswapd0", "4", []),  # an exclusive-intruder
+        (LOW_LATENCY, "kauditd", "0-15", []),
+        ({}, "kswapd0", "0-7", []),
+    ],
+)
+def test_on_a_low_latency_host_the_memory_threads_belong_on_the_platform(found, files, name, mask, severities):
+    findings = found("reclaim-on-exclusive", ran({**files, **kernel_thread(90, name, mask)}))
+    assert [(each.severity, members(each)) for each in findings] == [(severity, [name]) for severity in severities]
+    assert all(len(each.victims) == 1 for each in findings)

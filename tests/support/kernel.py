@@ -1,8 +1,14 @@
 """More of the kernel's files, for a described host's `files`: host processes, interrupts and counters."""
 
-from tests.support.hosts import cpus
+import json
+
+from tests.support.hosts import SECRET, cpus
 
 TICKS_A_SECOND = 100
+CHECKPOINT = "var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
+LOW_LATENCY = {
+    "etc/platform/platform.conf": "nodetype=controller\nsubfunction=controller,worker,lowlatency\nsw_version=22.12\n"
+}
 
 
 def process(pid, name, *masks, unit=None, cgroup=None, parent=1):
@@ -77,3 +83,27 @@ def interrupt_counts(host, counts):
         for (number, device), by_cpu in counts.items()
     )
     return {"proc/interrupts": "     " + "".join(f"       CPU{cpu}" for cpu in online) + "\n" + "".join(rows)}
+
+
+def devices(*grants):
+    """Kubelet's device checkpoint, from each grant's container, resource and IDs."""
+    entries = [
+        {
+            "PodUID": holder.uid,
+            "ContainerName": holder.name,
+            "ResourceName": name,
+            "DeviceIDs": ids,
+            "AllocResp": SECRET,
+        }
+        for holder, name, ids in grants
+    ]
+    return {CHECKPOINT: json.dumps({"Data": {"PodDeviceEntries": entries, "RegisteredDevices": {}}})}
+
+
+def pci_device(address, numa_node):
+    return {f"sys/bus/pci/devices/{address}/numa_node": f"{numa_node}\n"}
+
+
+def l3_caches(*lists):
+    files = "sys/devices/system/cpu/cpu{}/cache/index3/shared_cpu_list"
+    return {files.format(cpu): f"{listed}\n" for listed in lists for cpu in cpus(listed)}

@@ -16,7 +16,7 @@ from cpuaudit.model.method import Method
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.evidence import Kind
 
-FORMAT = 3  # 2 added a member for each host; 2 and 3 added kinds of item
+FORMAT = 4  # 2 added a member for each host, and each format has added kinds of item
 MEMBER = "cpuaudit-capture.json"
 _KINDS = {kind.value: kind for kind in Kind}
 

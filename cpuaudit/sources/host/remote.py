@@ -23,6 +23,7 @@ from cpuaudit.transports.shell import Shell
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)
 _HARMLESS = re.compile(r"No such (file|device|process)|Not a directory|not supported|^$|(?i:locale)")
 _PROCESS_LINE = re.compile(r"(?m)^\./proc/(\d+)/(?:task/(\d+)/)?(\w+):(\d+):(.*)")
+_GREPPED_LINE = re.compile(r"\.((?:/sys/bus/pci/devices/[^/]+)?[^:]*):")  # only a PCI address has a colon in it
 _Batch = tuple[EvidenceSpec, ...]
 
 
@@ -97,9 +98,9 @@ def _owner(batch: _Batch, path: str) -> EvidenceSpec:
 def _read_files(collector: Collector, batch: _Batch, section: bytes) -> None:
     contents: dict[str, list[str]] = {}
     for line in _lines(section):
-        path, _, text = line[1:].partition(":")
-        if path in contents:
-            contents[path].append(text)
+        grepped = _GREPPED_LINE.match(line)
+        if grepped and grepped[1] in contents:
+            contents[grepped[1]].append(line[grepped.end() :])
         elif line.startswith("+."):
             contents[line[2:]] = []
         elif line.startswith("?."):

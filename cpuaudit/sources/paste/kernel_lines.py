@@ -107,6 +107,6 @@ def _absolute(block: Block, path: str) -> str:
     path = posixpath.normpath(posixpath.join(block.prompt.folder or "/", path))
     if evidence.spec_for(SPECS, path):
         return path
-    if top := re.search(r"/(?:sys/(?:fs|devices)|proc|etc)/", path):
+    if top := re.search(r"/(?:sys/(?:fs|devices|bus)|proc|etc)/", path):
         return path[top.start() :]
     return f"{cgroup_tree.MOUNT}/kubepods{path.lstrip('~')}" if cgroups.place_of(path) else path
