@@ -48,6 +48,13 @@ def duration(seconds: float) -> str:
     return f"{seconds:.2g} s" if seconds < 10 else f"{seconds:.0f} s"
 
 
+def precise_duration(seconds: float) -> str:
+    """Write a short length of time, such as `0.4 ms` or `1.25 s`."""
+    if seconds >= 1:
+        return f"{seconds:.2f} s"
+    return f"{1000 * seconds:.0f} ms" if seconds >= 0.01 or not seconds else f"{max(1000 * seconds, 0.1):.1f} ms"
+
+
 def verb(number: int, singular: str, plural: str) -> str:
     return singular if number == 1 else plural
 

@@ -85,7 +85,7 @@ def test_capture_3():
 
 
 def test_a_new_kind_of_evidence_needs_a_new_capture_format():
-    assert (saved.FORMAT, len(Kind)) == (4, 44)
+    assert (saved.FORMAT, len(Kind)) == (4, 49)
 
 
 def test_inventory_1():

@@ -7,46 +7,61 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from cpuaudit.model.containers import Process
+from cpuaudit.accounting.readings import Readings
+from cpuaudit.model.containers import Container, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.node import Node
 from cpuaudit.parsers.counters import TaskStat
 from cpuaudit.parsers.processes import is_kernel_thread, is_per_cpu_thread
 
 OccupantKind = Literal["container", "service", "process", "kernel thread"]
+SANDBOXES = "pause, in pods"  # one row for them all, since none ever runs
 
 
-@dataclass
+@dataclass(eq=False)
 class Occupant:
-    """One row of `who`: processes that are reported together."""
+    """One row of `who`: a container or a service with all its processes, or else one process."""
 
     kind: OccupantKind
     name: str
     owner: str  # what the headline calls it: for a container, its workload
     cgroup: str | None = None  # its key among the cgroups' counters
-    cpus: CpuSet = NO_CPUS  # where it may run
-    pod_uid: str | None = None
-    pids: set[int] = field(default_factory=set)
+    cpus: CpuSet = NO_CPUS  # where its threads may run
+    container: Container | None = None
+    processes: dict[int, str] = field(default_factory=dict)  # their names, by PID
+
+    def described(self, pid: int | None) -> str:
+        """Name it for a sentence, with the one of its processes that matters."""
+        if self.kind == "container":
+            return f"container {self.name}"
+        if pid is None:
+            return self.name
+        if self.kind == "service":
+            return f"{self.name} ({self.processes[pid]}, PID {pid})"
+        return f"{self.kind} {self.processes[pid]} (PID {pid})"
 
 
 class Occupants:
     """Sorts a host's processes into rows."""
 
-    def __init__(self, node: Node) -> None:
-        self._rows: dict[tuple[str, str], Occupant] = {}
+    def __init__(self, node: Node, readings: Readings) -> None:
+        self._rows: dict[str | int, Occupant] = {}  # by cgroup, or by PID
         self._by_pid: dict[int, Occupant] = {}
         self._mask_of: dict[int, CpuSet] = {}  # by thread
         for container in node.containers:
             if container.state != "exited":
-                owner = f"{container.namespace}/{container.workload.name}" if container.workload else str(container)
-                cpus = node.runs_on(container) or NO_CPUS
-                row = Occupant("container", str(container), owner, container.id, cpus, container.pod_uid)
-                self._rows["container", container.id or str(container)] = row
-                for process in node.index.processes.get(container.id or "", ()):
-                    self._add(row, process)
+                self._add_container(node, container)
         for process in node.parsed.processes:
             if process.pid not in self._by_pid:
                 self._add(self._row_for(process), process)
+        # The scan did not list the per-CPU kernel threads, nor the processes that started after it.
+        for tid, task in sorted(readings.second.tasks.items()):
+            if tid == task.pid and tid not in self._by_pid and task.last_cpu is not None:
+                row = self._row_for_unlisted(task, task.last_cpu, has_lasted=tid in readings.first.tasks)
+                row.processes[tid], self._by_pid[tid] = task.name, row
+        for key in readings.second.cgroups:
+            if key.endswith(".service"):  # it may have no process now, and still have used time
+                self._service(key)
 
     def __iter__(self) -> Iterator[Occupant]:
         return iter(self._rows.values())
@@ -54,43 +69,45 @@ class Occupants:
     def mask_of(self, tid: int) -> CpuSet | None:
         return self._mask_of.get(tid)
 
-    def adopt(self, tasks: dict[int, TaskStat]) -> None:
-        """Add the processes that the scan did not list: per-CPU kernel threads, and those that started since."""
-        for tid, task in sorted(tasks.items()):
-            if tid != task.pid or tid in self._by_pid or task.last_cpu is None:
-                continue
-            if is_kernel_thread(task.pid, task.parent):
-                row = self._row("kernel thread", _family_of(task.name))
-                if is_per_cpu_thread(task.name, [str(task.last_cpu)]) and not task.name.startswith("kworker/u"):
-                    self._mask_of[tid] = CpuSet.of([task.last_cpu])
-                    row.cpus |= self._mask_of[tid]
-            else:
-                # A child starts in its parent's cgroup, unless the parent is systemd or a runtime's shim.
-                parent = self._by_pid.get(task.parent) if task.parent != 1 else None
-                row = (
-                    parent
-                    if parent and not parent.name.startswith(("containerd", "crio"))
-                    else self._row("process", task.name)
-                )
-            row.pids.add(task.pid)
-            self._by_pid[task.pid] = row
+    def _add_container(self, node: Node, container: Container) -> None:
+        owner = f"{container.namespace}/{container.workload.name}" if container.workload else str(container)
+        row = Occupant("container", str(container), owner, container.id, node.runs_on(container) or NO_CPUS, container)
+        self._rows[container.id or str(container)] = row
+        for process in node.index.processes.get(container.id or "", ()):
+            self._add(row, process)
 
     def _row_for(self, process: Process) -> Occupant:
         if process.is_kernel_thread:
-            return self._row("kernel thread", _family_of(process.name))
+            return self._row(process.pid, "kernel thread", _family_of(process.name))
         if process.in_pod:
-            return self._row("process", f"{process.name}, in pods")  # pause containers, mostly
+            name = f"{process.name}, in pods"
+            return self._row(name if name == SANDBOXES else process.pid, "process", name)
         if process.unit and process.unit.endswith(".service"):
-            return self._row("service", process.unit, cgroup=process.unit)
-        return self._row("process", process.name or f"PID {process.pid}")
+            return self._service(process.unit)
+        return self._row(process.pid, "process", process.name or f"PID {process.pid}")
 
-    def _row(self, kind: OccupantKind, name: str, cgroup: str | None = None) -> Occupant:
-        return self._rows.setdefault((kind, name), Occupant(kind, name, name, cgroup))
+    def _row_for_unlisted(self, task: TaskStat, last_cpu: int, *, has_lasted: bool) -> Occupant:
+        if is_kernel_thread(task.pid, task.parent):
+            row = self._row(task.pid, "kernel thread", _family_of(task.name))
+            if is_per_cpu_thread(task.name, [str(last_cpu)]) and not task.name.startswith("kworker/u"):
+                row.cpus = self._mask_of[task.pid] = CpuSet.of([last_cpu])
+            return row
+        # A child starts in its parent's cgroup, unless the parent is systemd or a runtime's shim.
+        parent = self._by_pid.get(task.parent) if task.parent != 1 else None
+        if parent and not parent.name.startswith(("containerd", "crio")) and (parent.cgroup or not has_lasted):
+            return parent
+        return self._row(task.pid, "process", task.name)
+
+    def _service(self, unit: str) -> Occupant:
+        return self._rows.setdefault(unit, Occupant("service", unit, unit, unit))
+
+    def _row(self, key: str | int, kind: OccupantKind, name: str) -> Occupant:
+        owner = f"{name} (PID {key})" if isinstance(key, int) else name
+        return self._rows.setdefault(key, Occupant(kind, name, owner))
 
     def _add(self, row: Occupant, process: Process) -> None:
-        row.pids.add(process.pid)
+        row.processes[process.pid], self._by_pid[process.pid] = process.name, row
         row.cpus |= process.cpus
-        self._by_pid[process.pid] = row
         for cpus, tids in process.masks.items():
             self._mask_of.update(dict.fromkeys(tids, CpuSet.parse(cpus)))
 

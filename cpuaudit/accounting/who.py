@@ -1,290 +1,188 @@
-"""`cpuaudit who`: what runs on some CPUs, busiest first."""
+"""`cpuaudit who`: asks each host what runs on some CPUs, or what disturbs a pod, and joins the answers."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from cpuaudit.accounting.attribution import Attribution, Use, attribute
-from cpuaudit.errors import AuditError
-from cpuaudit.model.containers import PINNED_POOLS, Container
+from cpuaudit.accounting import look
+from cpuaudit.accounting.look import Look
+from cpuaudit.accounting.readings import Readings
+from cpuaudit.accounting.ticket.subject import cpus_of, judged_containers
+from cpuaudit.errors import AuditError, UsageError
+from cpuaudit.model.containers import Container
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.report import Host
-from cpuaudit.model.table import Figures, Row, Table
-from cpuaudit.node import Node, reasons
+from cpuaudit.model.who import CheckStatus, WhoResult
+from cpuaudit.node import Node, coverage
+from cpuaudit.rules.engine import Judgement
+from cpuaudit.scanning.scanner import Scanner
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.text import count, duration, listing, verb
+from cpuaudit.text import count, distinct, grouped, listing
 
-_MOST_IDLE = 8
-_USE_COLUMNS = {
-    "host": "HOST",
-    "share_percent": "SHARE%",
-    "cpu_seconds": "SECONDS",
-    "estimated": "ESTIMATE",
-    "kind": "KIND",
-    "name": "NAME",
-    "cpus": "MAY USE",
-    "rt_priority": "RT",
-    "involuntary_switches_per_second": "PREEMPTED/S",
-    "throttled_percent": "THROTTLED%",
-}
-_INTERRUPT_COLUMNS = {
-    "host": "HOST",
-    "per_second": "PER SECOND",
-    "count": "COUNT",
-    "irq": "IRQ",
-    "device": "DEVICE",
-    "cpus": "ON",
-}
+
+class _Reply(NamedTuple):
+    """What one host showed."""
+
+    looks: list[Look]
+    gaps: list[str]
+    other_names: list[str]  # of the pods and workloads that it has in the namespace that was asked about
+    lacks_kubelet: bool = False
 
 
 @dataclass(frozen=True)
 class Question:
-    """Which CPUs to look at: some by number, a pod's, or by default the platform's."""
+    """Which CPUs to look at: some by number, those of a pod or a workload, or by default the platform's."""
 
     cpus: CpuSet | None
-    pod: tuple[str, str] | None  # namespace and name
+    pod: str | None  # NAMESPACE/NAME
     seconds: float
 
-    def ask(self, evidence: HostEvidence, node: Node) -> Answer | None:
-        """Look at one host. None if it does not have the pod."""
-        containers = self._containers_of_pod(node)
-        if self.pod and not containers:
+    def __post_init__(self) -> None:
+        if self.cpus is not None and self.pod is not None:
+            raise UsageError("--cpus and --pod each choose the CPUs; give one")
+        if self.pod is not None and not (self.pod.count("/") == 1 and all(self.pod.split("/"))):
+            raise UsageError(f"--pod takes NAMESPACE/NAME, of a pod or of a workload, not {self.pod!r}")
+
+    def put_to(self, evidence: HostEvidence, judgement: Judgement) -> _Reply | None:
+        """Look at one host. None if it has nothing to show."""
+        node = judgement.node
+        if self.pod:
+            return self._about_pods(evidence, judgement, *self.pod.split("/"))
+        has_kubelet = coverage.has_kubelet(node)
+        if not (has_kubelet or node.parsed.processes or node.parsed.interrupts):
             return None
-        subject, cpus = self._cpus_on(node, containers)
-        samples = evidence.sample_counters(self.seconds)
-        if samples is None:
-            evidence.add_totals()
-        placement = [
-            f"{each} runs on {node.runs_on(each) or 'unknown CPUs'} ({reasons.why(node, each)})" for each in containers
-        ]
-        lost = [missing.reason for missing in samples.second.missing] if samples else []
-        return Answer(subject, attribute(node, cpus, samples), placement, lost)
+        cpus, name = self._cpus_on(node)
+        readings, gaps = self._read(evidence)
+        if not has_kubelet:  # the scan gave up on this host, so nothing else reports what it lost
+            gaps += (gap.text for gap in node.parsed.gaps if gap.vital)
+        return _Reply([look.at_cpus(judgement, cpus, name, readings)], gaps, [], lacks_kubelet=not has_kubelet)
 
-    def _containers_of_pod(self, node: Node) -> list[Container]:
-        return [each for each in node.containers if (each.namespace, each.pod) == self.pod and each.state != "exited"]
-
-    def _cpus_on(self, node: Node, containers: list[Container]) -> tuple[str, CpuSet]:
-        """What to call the CPUs, and which they are."""
+    def _cpus_on(self, node: Node) -> tuple[CpuSet, str]:
+        """Return the CPUs, and what to call them."""
         if self.cpus:
             if node.online and not self.cpus <= node.online:
                 raise AuditError(f"it has no online {(self.cpus - node.online).in_words}; its CPUs are {node.online}")
-            return self.cpus.in_words, self.cpus
-        if not self.pod:
-            if node.platform is None:
-                raise AuditError("the platform CPUs are unknown; give --cpus or --platform-cpus")
-            return f"Platform {node.platform.value.in_words}", node.platform.value
-        # A sidecar in the shared pool would make the answer about the whole host.
-        pinned = [each for each in containers if each.pool in PINNED_POOLS]
-        own = CpuSet.union(node.runs_on(each) for each in pinned or containers)
-        if not own:
-            raise AuditError(f"nothing shows the CPUs of {'/'.join(self.pod)}")
-        cpus = CpuSet.union((own, *(core for core in node.topology.cores if core & own)))
-        siblings = f" and sibling {(cpus - own).in_words}" if cpus != own else ""
-        return f"{own.in_words} of {'/'.join(self.pod)}{siblings}", cpus
+            return self.cpus, self.cpus.in_words
+        if node.platform is None:
+            raise AuditError("the platform CPUs are unknown; give --cpus or --platform-cpus")
+        return node.platform.value, f"Platform {node.platform.value.in_words}"
+
+    def _about_pods(self, evidence: HostEvidence, judgement: Judgement, namespace: str, name: str) -> _Reply:
+        node = judgement.node
+        live = [each for each in node.containers if each.namespace == namespace and each.state != "exited"]
+        chosen = [each for each in live if each.pod == name] or [each for each in live if _workload_of(each) == name]
+        if not chosen:
+            return _Reply([], [], [each.pod for each in live if each.pod])
+        readings, gaps = self._read(evidence)
+        looks = []
+        for pod in grouped(chosen, lambda each: each.pod):
+            if cpus_of(node, judged_containers(pod)):
+                looks.append(look.at_pod(judgement, pod, readings))
+            else:
+                gaps.append(f"nothing shows the CPUs of {namespace}/{pod[0].pod}")
+        return _Reply(looks, gaps, [])
+
+    def _read(self, evidence: HostEvidence) -> tuple[Readings, list[str]]:
+        """Read the counters. Also say which of them could not be read."""
+        samples = evidence.sample_counters(self.seconds)
+        if samples is None:
+            evidence.add_totals()
+        lost = [missing.reason for missing in samples.second.missing] if samples else []
+        return Readings(evidence.capture, samples), lost
 
 
-@dataclass(frozen=True)
-class Answer:
-    """What one host showed."""
-
-    subject: str
-    found: Attribution
-    placement: list[str]  # why each of the pod's containers is where it is
-    lost: list[str]  # the counters that could not be read
-
-    @property
-    def busy_percent(self) -> float | None:
-        times = self.found.times
-        return 100 * times.busy / times.total if times and times.total else None
-
-    def sentence(self) -> str:
-        """Answer in one sentence: how busy the CPUs are, or else who has used them most, or else who may."""
-        found = self.found
-        ranked = [use for use in found.uses if found.is_sampled or not use.is_roaming]
-        busiest = _busiest(ranked)
-        if found.is_sampled and found.times and self.busy_percent is not None:
-            busy = f"{self.subject} {verb(len(found.cpus), 'is', 'are')} {self.busy_percent:.0f}% busy"
-            if found.unattributed and found.unattributed > busiest.seconds:
-                return f"{busy}; {found.unattributed / found.times.busy:.0%} of that could not be attributed"
-            if busiest.seconds:
-                return f"{busy}; {busiest.owner} takes {busiest.about}{busiest.seconds / found.times.busy:.0%} of that"
-            return busy
-        if not busiest.seconds:
-            return f"{self.subject}: {self._occupants()} may run there; CPU time is unknown"
-        used = f"{busiest.owner} has used the most since it started, {busiest.about}{duration(busiest.seconds)}"
-        left_out = ". Host processes that can also use other CPUs are left out" if len(ranked) < len(found.uses) else ""
-        return f"{self.subject}: {used}{left_out}"
-
-    def _occupants(self) -> str:
-        kinds = Counter(use.occupant.kind for use in self.found.uses)
-        present = [count(number, kind) for kind, number in kinds.items()]
-        if self.found.interrupts:
-            present.append(count(len(self.found.interrupts), "interrupt"))
-        return listing(present) or "nothing that the evidence shows"
+def _workload_of(container: Container) -> str | None:
+    return container.workload.name if container.workload else None
 
 
-class _Busiest(NamedTuple):
-    """The namespace or service that used the most CPU time."""
-
-    owner: str
-    seconds: float
-    about: str  # "about ", if the figure is an estimate
-
-
-def _busiest(uses: list[Use]) -> _Busiest:
-    by_owner: dict[str, float] = {}
-    for use in uses:
-        by_owner[use.occupant.owner] = by_owner.get(use.occupant.owner, 0) + (use.seconds or 0)
-    owner = max(by_owner, key=by_owner.__getitem__, default="")
-    is_estimate = any(use.is_estimate for use in uses if use.occupant.owner == owner)
-    return _Busiest(owner, by_owner.get(owner, 0), "about " if is_estimate else "")
+def ask(scanner: Scanner, question: Question) -> tuple[WhoResult, list[Host]]:
+    """Put a question to every target. Also return the hosts, as a scan describes them."""
+    outcomes = scanner.audit(scanner.fetch_cluster(), inspect=question.put_to)
+    if scanner.interrupted.is_set():
+        raise KeyboardInterrupt
+    replies = [(each.host, each.inspection or _Reply([], [], [])) for each in outcomes]
+    looks = sorted((each.on(host.label) for host, reply in replies for each in reply.looks), key=lambda it: it.order)
+    gaps = distinct(_gaps(replies))
+    if not looks:
+        raise AuditError(gaps[0] if gaps else _why_no_answer(question, replies))
+    answer = _about_pods(question.pod, looks, gaps) if question.pod else _about_cpus(looks, len(replies))
+    notes = distinct((*_notes(replies), *(note for each in looks for note in each.notes), *scanner.notes))
+    return _joined(answer, looks, gaps, notes), [host for host, _ in replies]
 
 
-def _unseen(hosts: Iterable[Host]) -> tuple[list[str], list[str]]:
-    """Say why hosts could not be read: first those that are known to be offline, then the others."""
-    unseen = [host for host in hosts if host.evidence_lost and host.gaps]
-    offline = [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status == "offline"]
-    return offline, [f"{host.label}: {host.gaps[0]}" for host in unseen if host.status != "offline"]
-
-
-def _why_no_answer(question: Question, gaps: list[str]) -> str:
-    if gaps:
-        return gaps[0]
-    if question.pod:
-        return f"no running pod {'/'.join(question.pod)} was found; give its whole name, and its host"
-    return "no host was read"
-
-
-def figures(question: Question, results: list[tuple[Host, Answer | None]]) -> Figures:
-    """Make the tables that `cpuaudit who` shows, with the busiest host first."""
-    answers = sorted(((host, each) for host, each in results if each), key=lambda pair: -(pair[1].busy_percent or 0))
-    offline, gaps = _unseen(host for host, _ in results)
-    gaps += [f"{host.label}: {reason}" for host, answer in answers for reason in answer.lost]
-    if not answers:
-        raise AuditError(_why_no_answer(question, gaps))
-    is_fleet = len(results) > 1
-    sentences = [f"{host.label}: {answer.sentence()}" if is_fleet else answer.sentence() for host, answer in answers]
-    fired = [{"host": host.label, **row} for host, answer in answers for row in _interrupt_rows(answer.found)]
-    first = answers[0][1]
-    when = f"in {first.found.period:.1f} s" if first.found.is_sampled and first.found.period else "since each started"
-    return Figures(
-        sentences[0],
-        [
-            _use_table(f"CPU time on those CPUs, {when}", answers, is_fleet),
-            _interrupt_table(fired, is_fleet),
-        ],
-        facts={
-            "answer": sentences[0],
-            "cpus": str(first.found.cpus),
-            "sampled": first.found.is_sampled,
-            "busy_percent": _rounded(first.busy_percent, 1),
-            "busy_seconds": _rounded(first.found.times.busy if first.found.times else None, 3),
-            "placement": first.placement,
-        },
-        opening=[*(line for _, answer in answers for line in answer.placement), *sentences[1:]],
+def _joined(answer: str, looks: list[Look], gaps: list[str], notes: list[str]) -> WhoResult:
+    first = looks[0].answer
+    return WhoResult(
+        answer=answer,
+        verdict=_verdict(looks, gaps),
+        cpus=first.cpus,
+        sampled=first.sample_seconds is not None,
+        taken_at=first.taken_at,
+        sample_seconds=first.sample_seconds,
+        busy_percent=first.busy_percent,
+        busy_seconds=first.busy_seconds,
+        placement=first.placement,
+        answers=[each.answer for each in looks],
+        checklist=[line for each in looks for line in each.checklist],
+        tuning=[fact for each in looks for fact in each.tuning],
+        who=[user for each in looks for user in each.users],
+        interrupts=[load for each in looks for load in each.interrupts],
         gaps=gaps,
-        notes=[*offline, *dict.fromkeys(note for _, answer in answers for note in _notes(answer.found))],
+        notes=notes,
     )
 
 
-def _use_table(title: str, answers: list[tuple[Host, Answer]], is_fleet: bool) -> Table:
-    """The table of occupants. What was idle is only named, unless it is confined there and is not the kernel's."""
-    rows: list[Row] = []
-    idle: list[Row] = []
-    for host, answer in answers:
-        for row in _use_rows(answer.found):
-            rows.append({"host": host.label, **row})
-            may_run_elsewhere = row["cpus"] and not CpuSet.parse(str(row["cpus"])) <= answer.found.cpus
-            if row["cpu_seconds"] == 0 and (may_run_elsewhere or row["kind"] == "kernel thread"):
-                idle.append(rows[-1])
-    names = listing((str(row["name"]) for row in idle), _MOST_IDLE)
-    footer = f"Idle there: {names}. The JSON and the CSV have a row for each."
-    return Table("who", title, _USE_COLUMNS, rows, _unused(_USE_COLUMNS, rows, is_fleet), idle, footer)
+def _gaps(replies: list[tuple[Host, _Reply]]) -> Iterator[str]:
+    for host, reply in replies:
+        if host.evidence_lost and host.gaps and host.status != "offline" and not reply.lacks_kubelet:
+            yield f"{host.label}: {host.gaps[0]}"
+        yield from (f"{host.label}: {gap}" for gap in reply.gaps)
 
 
-def _interrupt_table(rows: list[Row], is_fleet: bool) -> Table:
-    quiet = [row for row in rows if row["count"] == 0]
-    names = listing((str(row["device"] or row["irq"]) for row in quiet), 3 * _MOST_IDLE)
-    unused = _unused(_INTERRUPT_COLUMNS, rows, is_fleet)
-    return Table(
-        "interrupts", "Interrupts", _INTERRUPT_COLUMNS, rows, unused, quiet, f"Routed there, and quiet: {names}."
-    )
+def _notes(replies: list[tuple[Host, _Reply]]) -> Iterator[str]:
+    for host, reply in replies:
+        if host.status == "offline" and host.gaps:
+            yield f"{host.label}: {host.gaps[0]}"
+        elif reply.lacks_kubelet:
+            yield f"{host.label} has no sign of a kubelet, so any containers on it are shown as processes"
 
 
-def _unused(columns: dict[str, str], rows: list[Row], is_fleet: bool) -> tuple[str, ...]:
-    """Return the columns to hide: the empty ones, and the host if there is only one."""
-    empty = tuple(key for key in columns if all(row[key] is None or row[key] is False for row in rows))
-    return empty if is_fleet else ("host", *empty)
+def _why_no_answer(question: Question, replies: list[tuple[Host, _Reply]]) -> str:
+    if not question.pod:
+        return "no host was read"
+    others = listing(sorted(name for _, reply in replies for name in reply.other_names))
+    advice = f"that namespace has {others}" if others else "check the namespace, and name the host that it runs on"
+    return f"no running pod {question.pod} was found, nor a workload of that name; {advice}"
 
 
-def _use_rows(found: Attribution) -> Iterator[Row]:
-    busy = found.times.busy if found.times and found.is_sampled else None
-
-    def row(kind: str, name: str, seconds: float | None, is_estimate: bool) -> Row:
-        share = 100 * seconds / busy if busy and seconds is not None else None
-        figures: Row = {"share_percent": _rounded(share, 1), "cpu_seconds": _rounded(seconds, 3)}
-        return {
-            **dict.fromkeys(list(_USE_COLUMNS)[1:]),
-            **figures,
-            "estimated": is_estimate,
-            "kind": kind,
-            "name": name,
-        }
-
-    rows = []
-    for use in found.uses:
-        switches = (
-            use.involuntary_switches / found.period if use.involuntary_switches is not None and found.period else None
-        )
-        rows.append(
-            {
-                **row(use.occupant.kind, use.occupant.name, use.seconds, use.is_estimate),
-                "cpus": str(use.occupant.cpus) or None,
-                "rt_priority": use.rt_priority,
-                "involuntary_switches_per_second": _rounded(switches, 1),
-                "throttled_percent": _rounded(None if use.throttled_share is None else 100 * use.throttled_share, 1),
-            }
-        )
-    busy_rows = sum(bool(use.seconds) for use in found.uses)
-    yield from rows[:busy_rows]
-    if found.unattributed is not None:
-        yield row("unattributed", "(not attributed)", found.unattributed, False)
-        yield row("cpuaudit", "(cpuaudit itself)", found.own_seconds, True)
-    yield from rows[busy_rows:]
+def _verdict(looks: list[Look], gaps: list[str]) -> CheckStatus | None:
+    worst = looks[0].answer.verdict
+    return "not seen" if worst == "ok" and gaps else worst
 
 
-def _interrupt_rows(found: Attribution) -> Iterator[Row]:
-    for each in found.interrupts:
-        rate = each.fired / found.period if found.is_sampled and found.period and each.fired is not None else None
-        yield {
-            "per_second": _rounded(rate, 1),
-            "count": each.fired,
-            "irq": each.key,
-            "device": each.device,
-            "cpus": str(each.cpus),
-        }
+def _about_pods(asked_for: str, looks: list[Look], gaps: list[str]) -> str:
+    """Give the worst pod's answer, and say how the others are."""
+    first = looks[0].answer
+    if first.verdict == "ok" and gaps:
+        return f"No disturbance of {asked_for} was found, but some evidence could not be read"
+    if len(looks) == 1:
+        return first.answer
+    if first.verdict == "ok":
+        return f"Nothing disturbs the {len(looks)} pods of {asked_for} on the hosts that were read"
+    alike = sum(each.answer.verdict == first.verdict for each in looks)
+    return f"{first.answer}. That is on {first.host}; {first.verdict}: {alike} of {len(looks)} pods"
 
 
-def _notes(found: Attribution) -> Iterator[str]:
-    if not found.is_sampled:
-        yield "this is not a running host, so these are totals; `who` on the host itself shows what is busy now"
-    if any(use.is_estimate for use in found.uses):
-        how = (
-            "where its threads were last seen running"
-            if found.is_sampled
-            else "an even split of its total over its CPUs"
-        )
-        yield f"some of these may also run on other CPUs, so their time here is estimated from {how}"
-    if found.is_sampled and found.times and found.times.in_interrupts > 0.01 * found.times.total:
-        share = 100 * found.times.in_interrupts / found.times.busy
-        yield (
-            f"{share:.0f}% of the busy time went on interrupts, which is unattributed or charged to whatever "
-            f"was running"
-        )
+def _about_cpus(looks: list[Look], hosts: int) -> str:
+    """Give the busiest host's answer, and say where else something is misplaced."""
+    first, others = looks[0].answer, [each.answer.host for each in looks[1:] if _has_misplaced(each)]
+    if hosts == 1:
+        return first.answer
+    elsewhere = f". Something is misplaced on {count(len(others), 'other host')}: {listing(others, 3)}"
+    return f"{first.host}: {first.answer}{elsewhere if others else ''}"
 
 
-def _rounded(value: float | None, digits: int) -> float | None:
-    return None if value is None else round(value, digits)
+def _has_misplaced(seen: Look) -> bool:
+    return any(each.misplaced for each in seen.users) or any(each.misplaced for each in seen.interrupts)

@@ -15,8 +15,9 @@ from cpuaudit.render import FORMATS, pieces
 
 if TYPE_CHECKING:
     from cpuaudit.model.history import HistorySummary
-    from cpuaudit.model.report import Report
+    from cpuaudit.model.report import Host, Report
     from cpuaudit.model.table import Figures
+    from cpuaudit.model.who import WhoResult
 
 INCOMPLETE = 3
 INTERRUPTED = 130
@@ -180,6 +181,16 @@ class Output:
 
         with self._writing(lambda name: [render(history, name, TextPage(show_all=show_all))]):
             show(render(history, self._format, TextPage(_terminal_width(), _wants_colour(), show_all=show_all)))
+
+    def who(self, result: WhoResult, hosts: list[Host]) -> NoReturn:
+        from cpuaudit.render.layout import TextPage
+        from cpuaudit.render.who import render
+
+        with self._writing(lambda name: [render(result, hosts, name, TextPage())]):
+            show(render(result, hosts, self._format, TextPage(_terminal_width(), _wants_colour())))
+            for gap in result.gaps:
+                complain(gap)
+        sys.exit(INCOMPLETE if result.gaps else 0)
 
     def figures(self, figures: Figures, *, interrupted: bool = False) -> NoReturn:
         from cpuaudit.render import figures as renderer

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Union
+from typing import Any, Union
 
-Cell = Union[str, int, float, None, list[str]]
+from cpuaudit.model.cpuset import CpuSet
+
+Cell = Union[str, int, float, None, list[str], tuple[int, ...]]  # a tuple holds PIDs
 Row = dict[str, Cell]
+
+
+def row_of(record: Any) -> Row:
+    """Turn a dataclass into a row."""
+    return {key: str(value) if isinstance(value, CpuSet) else value for key, value in vars(record).items()}
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,12 @@ class Table:
     folded: list[Row] = field(default_factory=list)  # those of its rows for which people get one sentence
     folded_sentence: str = ""
 
+    @staticmethod
+    def of(key: str, records: Sequence[Any]) -> Table:
+        """Make a table for the JSON and the CSV, with a column for each field of some dataclasses."""
+        rows = list(map(row_of, records))
+        return Table(key, key, {column: column for column in rows[0]} if rows else {}, rows)
+
 
 @dataclass(frozen=True)
 class Figures:
@@ -31,4 +45,3 @@ class Figures:
     facts: Row = field(default_factory=dict)
     gaps: list[str] = field(default_factory=list)  # each makes the exit status 3
     notes: list[str] = field(default_factory=list)
-    opening: list[str] = field(default_factory=list)  # lines for people, between the headline and the tables

@@ -2,6 +2,7 @@
 
 /proc/stat:               cpu3 5210 12 830 99120 40 0 95 0 0 0
 /proc/PID/task/TID/stat:  812 (dpdk) R 790 ... utime stime cutime cstime ... processor rt_priority ...
+/proc/PID/task/TID/schedstat:  nanoseconds on a CPU, nanoseconds on a run queue, number of turns
 `ps -e -H -o ...`:        RUSER TID PID ... RTPRIO ... TIME ... CMD
 """
 
@@ -35,6 +36,13 @@ class TaskStat(NamedTuple):
     children_seconds: float  # of the process's children that have ended
     last_cpu: int | None
     rt_priority: int
+
+
+class Schedule(NamedTuple):
+    """A thread's seconds on a CPU, and waiting for one."""
+
+    running: float
+    waiting: float
 
 
 def redact_cpu_times(text: str) -> str:
@@ -86,6 +94,22 @@ def switches(items: list[Item]) -> dict[int, int]:
     """How often each thread was made to give up its CPU."""
     matches = ((item.path.split("/")[-2], re.search(r"\d+", item.text)) for item in items)
     return {int(tid): int(match[0]) for tid, match in matches if match and tid.isdecimal()}
+
+
+def schedules(items: list[Item]) -> dict[int, Schedule]:
+    """Read the schedstat files, by thread ID. A kernel that keeps no such counters writes zeros."""
+    found = {}
+    for item in items:
+        tid, match = item.path.split("/")[-2], re.fullmatch(r"([1-9]\d*) (\d+) \d+", item.text)
+        if match and tid.isdecimal():
+            found[int(tid)] = Schedule(int(match[1]) / 1e9, int(match[2]) / 1e9)
+    return found
+
+
+def reader(items: list[Item]) -> tuple[int, int] | None:
+    """Return the PID of the process that read /proc/self/stat, and its parent's."""
+    match = re.match(r"(\d+) \(.*\) \S (\d+)", items[0].text) if items else None
+    return (int(match[1]), int(match[2])) if match else None
 
 
 def redact_ps(text: str) -> str:

@@ -12,7 +12,7 @@ from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model.identity import name_of_path
 from cpuaudit.model.plan import Plan
 from cpuaudit.model.report import Host, Report
-from cpuaudit.node import Node
+from cpuaudit.node import coverage
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.planning import rollout
 from cpuaudit.planning.host import PlannedHost
@@ -23,6 +23,7 @@ from cpuaudit.planning.settings import Impossible, NewSettings
 from cpuaudit.planning.survey import survey
 from cpuaudit.rules.admission import admission_refused
 from cpuaudit.rules.describe import failed_host
+from cpuaudit.rules.engine import Judgement
 from cpuaudit.rules.verdict import conclude
 from cpuaudit.scanning.passes import Outcome
 from cpuaudit.scanning.scanner import Scanner
@@ -82,13 +83,14 @@ def plan(scanner: Scanner, proposal: Proposal) -> Report:
     )
 
 
-def _begin(proposal: Proposal, evidence: HostEvidence, node: Node) -> Host | _Waiting | Impossible | None:
+def _begin(proposal: Proposal, evidence: HostEvidence, judgement: Judgement) -> Host | _Waiting | Impossible | None:
     """Plan one host in the process that read it, as far as that is possible without the rest of its cluster.
 
     Returns its finished plan; or the host, if the manifests are still to be applied; or why it cannot have the
     settings; or None if it runs no pods. The scanner hands that back as the outcome's `inspection`.
     """
-    if not node.distribution.runs_kubelet:
+    node = judgement.node
+    if not (node.distribution.runs_kubelet and coverage.has_kubelet(node)):
         return None
     host = PlannedHost(node)
     try:

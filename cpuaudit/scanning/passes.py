@@ -15,7 +15,6 @@ from cpuaudit.model.identity import Reading
 from cpuaudit.model.method import Method
 from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Host
-from cpuaudit.node import Node
 from cpuaudit.parsers.kube import Cluster
 from cpuaudit.rules.describe import describe, failed_host
 from cpuaudit.rules.engine import Judgement, judge
@@ -26,6 +25,7 @@ from cpuaudit.sources.source import FilePlace, HostEvidence, Source
 
 log = logging.getLogger(__name__)
 _RECONCILE_MARGIN_SECONDS = 2
+Inspect = Callable[[HostEvidence, Judgement], Any]
 Survey = Callable[[Capture, Policy, Optional[Cluster]], Judgement]
 
 
@@ -84,8 +84,7 @@ class Auditor:
     uses_api: bool
     takes_everything: bool  # for `capture`
     keeps_api: bool
-    # For `who` and `plan`: it looks at a host while that is still open. Neither has a use for a second sample.
-    inspect: Callable[[HostEvidence, Node], Any] | None = None
+    inspect: Inspect | None = None  # for `who` and `plan`: it looks at a host while that is still open
     survey: Survey | None = None  # for `plan`, in place of the rules: it judges the host as it would be
 
     def audit(self, evidence: HostEvidence, name: str | None) -> Outcome:
@@ -96,8 +95,8 @@ class Auditor:
             host = describe(judgement)
             if self.keeps_api:
                 distribution, allocator = judgement.node.distribution, allocator_of(judgement.node)
-            if self.inspect and host.was_read:
-                inspection = self.inspect(evidence, judgement.node)
+            if self.inspect:
+                inspection = self.inspect(evidence, judgement)
         except AuditError as error:
             host = _failed(evidence.capture, str(error))
         except Exception as error:  # a bug that one host sets off must not cost the others of its bundle
@@ -120,7 +119,7 @@ class Auditor:
         name = judgement.node.name or evidence.capture.source
         try:
             pause = judgement.node.kubelet.reconcile_seconds + _RECONCILE_MARGIN_SECONDS
-            if judgement.wants_second_sample and not self.inspect and evidence.sample_again(pause):
+            if judgement.wants_second_sample and not self.survey and evidence.sample_again(pause):
                 log.info("%s: wanted a second sample, since kubelet may have been about to correct something", name)
                 judgement = self._judge(evidence.capture)
             if self.takes_everything:

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from cpuaudit.errors import AuditError, UsageError
 from cpuaudit.model.identity import LOCAL_TARGET
 from cpuaudit.model.report import Report
-from cpuaudit.node import Node
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.parsers.kube import parse as parse_cluster
 from cpuaudit.rules.verdict import conclude
 from cpuaudit.scanning import case, readings, targets
 from cpuaudit.scanning.controller import Controller
-from cpuaudit.scanning.passes import Auditor, Job, Outcome, Survey
+from cpuaudit.scanning.passes import Auditor, Inspect, Job, Outcome, Survey
 from cpuaudit.scanning.request import Request
 from cpuaudit.scanning.rescan import rescan_of
 from cpuaudit.scanning.scheduler import Progress, Task, run_tasks
@@ -27,7 +26,6 @@ from cpuaudit.scanning.systems import System, SystemTask, matching, node_address
 from cpuaudit.sources.api import kubectl, listers, listings
 from cpuaudit.sources.archive import files
 from cpuaudit.sources.host.live import LiveSource
-from cpuaudit.sources.source import HostEvidence
 from cpuaudit.text import distinct, in_natural_order, listing, unknown_name
 from cpuaudit.transports.address import Address, PasswordSource
 from cpuaudit.transports.kube_client import KubeClient
@@ -159,7 +157,7 @@ class Scanner(ExitStack):
         everything: bool = False,
         keep_api: bool = False,
         resources: tuple[str, ...] = listers.RESOURCES,
-        inspect: Callable[[HostEvidence, Node], Any] | None = None,
+        inspect: Inspect | None = None,
         survey: Survey | None = None,
     ) -> list[Outcome]:
         """Read and judge every target. Of several readings of one host, return the one that counts.

@@ -19,6 +19,7 @@ from cpuaudit.parsers import (
     names,
     platform,
     shown_settings,
+    tuning,
 )
 from cpuaudit.sources import cgroup_tree
 from cpuaudit.sources.cgroup_tree import Level
@@ -73,6 +74,11 @@ class Kind(Enum):
     UPTIME = "uptime", "/proc/uptime", Trait.EVER_CHANGING
     TASK_TIMES = "task-times", "the threads' CPU time", Trait.EVER_CHANGING
     TASK_SWITCHES = "task-switches", "the threads' context switches", Trait.EVER_CHANGING
+    TASK_SCHEDULES = "task-schedules", "the threads' time on run queues", Trait.EVER_CHANGING
+    READER = "reader", "/proc/self/stat", Trait.EVER_CHANGING
+    BOOT_OPTIONS = "boot-options", "the kernel's command line", Trait.NONE
+    TICKLESS = "tickless", "the nohz_full CPUs", Trait.NONE
+    GOVERNORS = "governors", "the CPUs' frequency governors", Trait.NONE
     INTERRUPT_COUNTS = "interrupt-counts", "/proc/interrupts", Trait.EVER_CHANGING
     API = "api", "the Kubernetes API", Trait.NONE
 
@@ -258,11 +264,17 @@ SAMPLE = (
     EvidenceSpec(Kind.UPTIME, "/proc/uptime"),
 )
 
-# The counters that `who` needs, which a scan does not read. These give totals since the start.
+# What `who` needs, and a scan does not read.
+_TUNING = (
+    EvidenceSpec(Kind.BOOT_OPTIONS, "/proc/cmdline", tuning.redact_command_line),
+    EvidenceSpec(Kind.TICKLESS, "/sys/devices/system/cpu/nohz_full"),
+    EvidenceSpec(Kind.GOVERNORS, "/sys/devices/system/cpu/cpu[0-9]*/cpufreq/scaling_governor"),
+)
 _TIME_BY_CPU = EvidenceSpec(Kind.CPU_STATS, "cpuacct.usage_percpu", how=How.CGROUP, controller="cpuacct")
 _INTERRUPT_COUNTS = EvidenceSpec(Kind.INTERRUPT_COUNTS, "/proc/interrupts", interrupts.redact_counts, is_long=True)
-TOTALS = (_TIME_BY_CPU, _INTERRUPT_COUNTS, EvidenceSpec(Kind.TASK_TIMES, "/proc/[0-9]*/stat"))
-# And these are read twice from a running host.
+# These give totals since the start.
+TOTALS = (_TIME_BY_CPU, _INTERRUPT_COUNTS, EvidenceSpec(Kind.TASK_TIMES, "/proc/[0-9]*/stat"), *_TUNING)
+# And these are read twice from a running host. Counters that are compared with each other are read close together.
 RATES = (
     *CPU_STATS,
     _TIME_BY_CPU,
@@ -272,8 +284,12 @@ RATES = (
     ),
     _CPU_TIMES,
     _INTERRUPT_COUNTS,
+    EvidenceSpec(Kind.TASK_SCHEDULES, "/proc/[0-9]*/task/*/schedstat"),
     EvidenceSpec(Kind.TASK_TIMES, "/proc/[0-9]*/task/*/stat"),
+    *_TUNING,
     EvidenceSpec(Kind.TASK_SWITCHES, "/proc/[0-9]*/task/*/status", grep="^nonvoluntary_ctxt_switches:.*"),
+    # A grep of its own reads this, so that its parent is the script, and never an xargs.
+    EvidenceSpec(Kind.READER, "/proc/self/stat", grep="^[0-9]+ .*"),
 )
 
 # What `collect` and `sos report` add to a host's files.

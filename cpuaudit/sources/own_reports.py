@@ -12,7 +12,7 @@ _RESULT = re.compile(
     r'(?s)\s*\{\s*(?:"schema": *\d|(?=").*"(?:(?:evidence_lost|fail_on|workload_kind)":|verdict": *"(?:pass|fail|inc)))'
 )
 _FOR_PROGRAMS = re.compile(
-    r"(?s)\s*(?:<!doctype html>.{,1000}<title>(?:PASS|FAIL|INCOMPLETE|History): "
+    r"(?s)\s*(?:<!doctype html>.{,1000}<title>(?:PASS|FAIL|INCOMPLETE|History|Latency ticket|CPU use): "
     r"|<\?xml[^>]*>\s*<testsuites name=\"cpuaudit\"|# HELP cpuaudit_|system,host,status,|table(?:,\w+){4})"
 )
 _FOR_PEOPLE = re.compile(r"\s*(?:PASS: |FAIL: |INCOMPLETE: |History: (?:no |\d+ fault)|Brief Description\r?\n)")

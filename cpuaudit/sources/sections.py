@@ -27,6 +27,7 @@ from cpuaudit.parsers import (
     kube_objects,
     processes,
     topology,
+    tuning,
 )
 from cpuaudit.sources.capture import Missing
 from cpuaudit.sources.evidence import Kind
@@ -72,6 +73,7 @@ _WANTED: dict[str, tuple[Kind, Callable[[str], str]]] = {
     "systemd-cgls": (Kind.CGROUP_TREE, processes.redact_cgroup_tree),
     "ps -e -H": (Kind.PS_TIMES, counters.redact_ps),
     "/proc/interrupts": (Kind.INTERRUPT_COUNTS, interrupts.redact_counts),
+    "/proc/cmdline": (Kind.BOOT_OPTIONS, tuning.redact_command_line),
     "uptime": (Kind.UPTIME, counters.redact_uptime),
     "lscpu -e": (Kind.LSCPU, topology.redact_lscpu),
     "cpu/isolated": (Kind.TOPOLOGY, _isolated),

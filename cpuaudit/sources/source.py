@@ -10,12 +10,13 @@ from cpuaudit.sources.capture import Capture
 
 
 class CounterSamples(NamedTuple):
-    """Two readings of a host's counters, and what the first cost."""
+    """Two readings of a host's counters."""
 
     first: Capture
     second: Capture
-    own_seconds: float
-    own_pid: int | None  # of cpuaudit, if it runs on that host
+    seconds: float  # the pause between them
+    script_seconds: float  # the CPU time of the script that took the first, if one did
+    skew_seconds: float  # by how much the time between the two can differ from one counter to another
 
 
 class FilePlace(NamedTuple):

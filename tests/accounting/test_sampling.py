@@ -22,6 +22,7 @@ from tests.support.kernel import (
 LOGSTASH = Container("monitor/logstash-0", entry="0-1")
 VETERAN = Container("monitor/veteran-0", entry="0-1")
 WEB = Container("shop/web-0", cgroup="0-15")
+DNS = Container("kube-system/coredns-0", entry="0-1")
 PERIOD = 10
 
 
@@ -39,7 +40,6 @@ def watch(tmp_path, monkeypatch):
 
         write(0)
         monkeypatch.setattr(Deadline, "sleep", lambda _, seconds: write(int(seconds == PERIOD)))
-        monkeypatch.setattr("time.process_time", lambda: 0)
         options = ["--local", "--root", str(tmp_path), "--no-api", "--sample", str(PERIOD), "-f", "json", *arguments]
         found = json.loads(CliRunner().invoke(who.command, options, catch_exceptions=False).stdout)
         assert sum(row["cpu_seconds"] or 0 for row in found["who"]) == pytest.approx(found["busy_seconds"], abs=0.01)
@@ -76,7 +76,10 @@ def test_the_rank_is_by_the_time_spent_now(watch, cgroup_version):
         }
 
     found = watch(host, counters, {0: 9, 1: 7, 9: 5})
-    assert found["answer"] == "Platform CPUs 0-1 are 80% busy; monitor/logstash takes 75% of that"
+    assert found["answer"] == (
+        "Platform CPUs 0-1 are 80% busy; monitor/logstash takes 75% of that. "
+        "Misplaced there: monitor/logstash [workload-on-platform], monitor/veteran [workload-on-platform]"
+    )
     assert used(found) == [
         ("monitor/logstash-0/main", 12, False),
         ("sysinv.service", 2, False),
@@ -109,13 +112,13 @@ def test_an_estimate_gives_way_to_what_is_exact(watch):
 
 
 def test_time_that_nothing_explains_is_the_answer(watch):
-    host = Host([LOGSTASH])
-    found = watch(host, lambda step: usage(host, LOGSTASH, {0: step}), {0: 10})
+    host = Host([DNS])
+    found = watch(host, lambda step: usage(host, DNS, {0: step}), {0: 10})
     assert found["answer"] == "Platform CPUs 0-1 are 50% busy; 90% of that could not be attributed"
 
 
 def test_idle_cpus(watch):
-    found = watch(Host([LOGSTASH]), lambda step: {}, {})
+    found = watch(Host([DNS]), lambda step: {}, {})
     assert (found["answer"], used(found)) == ("Platform CPUs 0-1 are 0% busy", [])
 
 

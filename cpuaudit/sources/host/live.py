@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Iterator
@@ -24,6 +23,11 @@ from cpuaudit.transports.deadline import Deadline
 from cpuaudit.transports.shell import Session, Transport
 
 _SECONDS_FOR_A_SAMPLE = 2
+_PACE_VARIES_BY = 0.1
+
+
+def _now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
 @dataclass
@@ -75,23 +79,28 @@ class LiveHost(HostEvidence):
         self._reader.collect(evidence.TOTALS).fill(self.capture)
 
     def sample_counters(self, seconds: float) -> CounterSamples:
-        started = time.process_time()
-        collector = self._reader.collect(evidence.RATES)
-        is_local = self.capture.method is Method.LOCAL
+        first, script_seconds, first_took = self._read_counters()
         with self._deadline.paused():
             self._deadline.sleep(seconds)
-        own_seconds = time.process_time() - started if is_local else collector.own_seconds
-        second = self._reader.collect(evidence.RATES).fill(Capture(self._source.target, self.capture.method))
-        first = collector.fill(Capture(self._source.target, self.capture.method))
-        return CounterSamples(first, second, own_seconds, os.getpid() if is_local else None)
+        second, _, second_took = self._read_counters()
+        # The files are read in the same order each time, so only a change of pace puts them out of step.
+        skew = abs(second_took - first_took) + _PACE_VARIES_BY * min(first_took, second_took)
+        return CounterSamples(first, replace(second, taken_at=first.taken_at), seconds, script_seconds, skew)
+
+    def _read_counters(self) -> tuple[Capture, float, float]:
+        """Read the counters once. Also return the CPU time of the script that did so, and how long it took."""
+        started, capture = time.monotonic(), Capture(self._source.target, self.capture.method, _now())
+        collector = self._reader.collect(evidence.RATES)
+        return collector.fill(capture), collector.own_seconds, time.monotonic() - started
 
     def add_rotated_logs(self) -> bool:
         self._reader.collect([evidence.ROTATED_LOGS]).fill(self.capture)
         return bool(self.capture.of(Kind.ROTATED_LOG))
 
     def _sample(self) -> Capture:
-        now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-        capture = sampling.sample(self._reader, replace(self._blank, taken_at=now), (*evidence.SAMPLE, evidence.LOGS))
+        capture = sampling.sample(
+            self._reader, replace(self._blank, taken_at=_now()), (*evidence.SAMPLE, evidence.LOGS)
+        )
         if self._source.address:
             capture.system = identity.system_at(self._source.address, capture.hostname, self._source.system)
         has_log = any(log.text or log.path.endswith(("daemon.log", "kubelet.log")) for log in capture.of(Kind.LOG))

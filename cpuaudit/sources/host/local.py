@@ -22,7 +22,8 @@ from cpuaudit.sources.host.folder import Folder
 from cpuaudit.sources.host.live_processes import LiveProcesses
 
 # A file that is absent, or whose process or cgroup went away during the read, is no error.
-_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH, errno.ENODEV, errno.EOPNOTSUPP)
+# The governor of a CPU that is offline gives EBUSY.
+_ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ESRCH, errno.ENODEV, errno.EOPNOTSUPP, errno.EBUSY)
 _SETTLE_SECONDS = 2  # a second change within one tick of the clock would leave the same timestamp
 _Kept = dict[tuple[str, int, int], str]  # by path, inode and time of change
 

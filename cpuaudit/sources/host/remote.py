@@ -21,7 +21,7 @@ from cpuaudit.sources.evidence import JOURNAL_UNITS, EvidenceSpec, How, Kind, sp
 from cpuaudit.transports.shell import Shell
 
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)
-_HARMLESS = re.compile(r"No such (file|device|process)|Not a directory|not supported|^$|(?i:locale)")
+_HARMLESS = re.compile(r"No such (file|device|process)|Not a directory|not supported|[Rr]esource busy|^$|(?i:locale)")
 _PROCESS_LINE = re.compile(r"(?m)^\./proc/(\d+)/(?:task/(\d+)/)?(\w+):(\d+):(.*)")
 _GREPPED_LINE = re.compile(r"\.((?:/sys/bus/pci/devices/[^/]+)?[^:]*):")  # only a PCI address has a colon in it
 _Batch = tuple[EvidenceSpec, ...]

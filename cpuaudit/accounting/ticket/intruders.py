@@ -1,0 +1,131 @@
+"""The lines on the containers, processes and kernel threads that use a pod's CPUs or their sibling threads.
+
+An intruder is what a rule names, or what took a real share of the time during the sample. A rule can only say that
+something may run there, so the sample adds to the rules, and never overrules one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cpuaudit.accounting.attribution import Attribution
+from cpuaudit.accounting.misplaced import Sign
+from cpuaudit.accounting.occupants import SANDBOXES, OccupantKind
+from cpuaudit.accounting.ticket.line import MOST_NAMED, NEEDS_A_SAMPLE, Check, Line
+from cpuaudit.accounting.ticket.subject import Subject
+from cpuaudit.accounting.use import Use
+from cpuaudit.rules import inputs
+from cpuaudit.rules.alignment import split_core
+from cpuaudit.rules.interference import exclusive_intruder, reclaim_on_exclusive
+from cpuaudit.rules.overlap import exclusive_overlap
+from cpuaudit.text import count, listing, precise_duration
+
+_LEAST_SHARE = 0.01  # of one CPU for one intruder, or of all the CPUs for all of a kind together
+_LEAST_UNATTRIBUTED_SHARE = 0.05  # of one CPU, beyond the uncertainty of the sample
+
+_CONTAINERS = Check("containers", "Other containers", "is disturbed")
+_PROCESSES = Check("processes", "Host processes", "is disturbed")
+_KERNEL_THREADS = Check("kernel-threads", "Kernel threads", "is disturbed")
+_UNATTRIBUTED = Check("unattributed", "Unattributed time", "is disturbed")
+
+
+class _Intruder(NamedTuple):
+    """A container, service, process or kernel thread that disturbs the pod."""
+
+    use: Use
+    pid: int | None  # the one that a rule names, or else the busiest
+    took_a_share: bool
+
+
+def containers(subject: Subject) -> Line:
+    signs = subject.signs_that_touch_it(exclusive_overlap)
+    return _line(subject, _CONTAINERS, ("container",), signs, subject.why_unseen(exclusive_overlap))
+
+
+def host_work(subject: Subject) -> Iterator[Line]:
+    """Yield the line on the host's processes, and the one on its kernel threads."""
+    signs = subject.signs_that_touch_it(exclusive_intruder, reclaim_on_exclusive, split_core)
+    of_processes = [each for each in signs if not all(it.is_kernel_thread for it in each.symptom.processes)]
+    of_the_kernel = [each for each in signs if any(it.is_kernel_thread for it in each.symptom.processes)]
+    unseen = subject.why_unseen(exclusive_intruder, reads=[inputs.HOST_PROCESSES])
+    yield _line(subject, _PROCESSES, ("service", "process"), of_processes, unseen)
+    yield _line(subject, _KERNEL_THREADS, ("kernel thread",), of_the_kernel, unseen)
+
+
+def _line(
+    subject: Subject, check: Check, kinds: tuple[OccupantKind, ...], signs: list[Sign], why_unseen: str | None
+) -> Line:
+    found = subject.found
+    alike = (use for use in found.uses if use.occupant.kind in kinds and use.occupant.name != SANDBOXES)
+    others = [use for use in alike if use not in subject.own_uses]
+    intruders = list(_intruders(found, others, signs))
+    if not (intruders or signs):
+        return check.not_seen(why_unseen) if why_unseen else _without_intruders(subject, check, others)
+    lost = sum(each.use.seconds or 0 for each in intruders if each.took_a_share)
+    value = listing((_in_words(found, each) for each in intruders), MOST_NAMED, "; ") or subject.in_words(signs)
+    return check.intruded(value, signs, lost, [each.use for each in intruders], was_felt=bool(lost))
+
+
+def _intruders(found: Attribution, others: list[Use], signs: list[Sign]) -> Iterator[_Intruder]:
+    least = _LEAST_SHARE * (found.period or 0)
+    add_up_to_a_share = sum(use.seconds or 0 for use in others) >= least * len(found.cpus)
+    for use in others:
+        took_a_share = bool(least and use.seconds and (use.seconds >= least or add_up_to_a_share))
+        pids = [pid for sign in signs for pid in sign.pids_in(use.occupant, found.cpus)]
+        container = use.occupant.container
+        if took_a_share or pids or (container and any(sign.touches([container]) for sign in signs)):
+            yield _Intruder(use, pids[0] if pids else use.busiest_pid, took_a_share)
+
+
+def _in_words(found: Attribution, intruder: _Intruder) -> str:
+    use = intruder.use
+    name = use.occupant.described(intruder.pid)
+    if not (found.period and use.seconds):
+        allowed = f"{name} may run on {(use.occupant.cpus & found.cpus or found.cpus).in_words}"
+        return f"{allowed}, though it took no time in the sample" if found.period and use.seconds == 0 else allowed
+    if use.short_lived_seconds > use.seconds / 2:
+        name = f"short-lived processes of {name}"
+    return f"{name} took {'about ' if use.is_estimate else ''}{_with_share(use.seconds, found.period)}"
+
+
+def _with_share(seconds: float, period: float) -> str:
+    share = f"{seconds / period:.0%}" if seconds >= _LEAST_SHARE * period else f"under {_LEAST_SHARE:.0%}"
+    return f"{precise_duration(seconds)} ({share} of a CPU)"
+
+
+def _without_intruders(subject: Subject, check: Check, others: list[Use]) -> Line:
+    """Make the line for a kind of which no rule names any, and none took a share."""
+    if not subject.found.is_sampled:
+        # Every CPU has kernel threads of its own, whether or not the files list them.
+        if others or check is _KERNEL_THREADS:
+            return check.not_sampled(f"none is pinned there, but some may run there; {NEEDS_A_SAMPLE}")
+        return check.ok("none may run there")
+    if not subject.readings.second.tasks:
+        return check.not_seen("the threads' CPU time could not be read")
+    present = [use for use in others if use.seconds is not None]
+    ran = [use for use in present if use.seconds]
+    if not ran:
+        return check.ok(f"{len(present)} may run there, and none was seen to" if present else "none ran there")
+    who = ran[0].occupant.described(ran[0].busiest_pid)
+    if len(ran) > 1:
+        who += f" and {count(len(ran) - 1, 'other')}"
+    about = "about " if any(use.is_estimate for use in ran) else ""
+    took = precise_duration(sum(use.seconds or 0 for use in ran))
+    return check.ok(f"{who} took {about}{took}, which is too little to count")
+
+
+def unattributed(subject: Subject) -> Line:
+    found = subject.found
+    if found.period is None:
+        return _UNATTRIBUTED.not_sampled()
+    if found.times is None or found.unattributed is None:
+        return _UNATTRIBUTED.not_seen("/proc/stat could not be read")
+    seconds = max(found.unattributed - found.times.in_interrupts, 0)
+    least = found.uncertainty + _LEAST_UNATTRIBUTED_SHARE * found.period
+    if seconds > least:
+        value = f"work that no counter accounts for took {_with_share(seconds, found.period)}"
+        return _UNATTRIBUTED.not_ok(value, lost_seconds=seconds)
+    return _UNATTRIBUTED.ok(
+        f"{precise_duration(seconds)}; in this sample, up to {precise_duration(least)} can be noise"
+    )

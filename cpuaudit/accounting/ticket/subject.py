@@ -1,0 +1,91 @@
+"""The pod that a checklist is about, with all that is known of its host."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+from cpuaudit.accounting.attribution import attribute
+from cpuaudit.accounting.misplaced import Sign, signs_of
+from cpuaudit.accounting.readings import Readings
+from cpuaudit.accounting.use import Use
+from cpuaudit.model.containers import PINNED_POOLS, Container, Moment
+from cpuaudit.model.cpuset import NO_CPUS, CpuSet
+from cpuaudit.model.facts import value_of
+from cpuaudit.node import Node
+from cpuaudit.rules.engine import Judgement
+from cpuaudit.rules.inputs import Input
+from cpuaudit.rules.rule import HostRule
+from cpuaudit.text import distinct
+
+
+def judged_containers(pod: list[Container]) -> list[Container]:
+    """Return a pod's pinned containers, or else all. A sidecar in the shared pool would bring in the whole host."""
+    return [each for each in pod if each.pool in PINNED_POOLS] or pod
+
+
+def cpus_of(node: Node, containers: list[Container]) -> CpuSet:
+    """Return the CPUs that some containers have now, whatever kubelet meant them to have."""
+    return CpuSet.union(
+        CpuSet.union((value_of(node.cpus_of(each)), node.runs_on(each))) - each.crio_shared for each in containers
+    )
+
+
+class Subject:
+    """One pod on one host."""
+
+    def __init__(self, judgement: Judgement, pod: list[Container], readings: Readings) -> None:
+        self.judgement, self.node, self.readings = judgement, judgement.node, readings
+        self.name = f"{pod[0].namespace}/{pod[0].pod}"
+        self.all_containers, self.containers = pod, judged_containers(pod)
+        self.cpus = cpus_of(self.node, self.containers)
+        self.siblings = self.node.topology.siblings_of(self.cpus)
+        self.found = attribute(self.node, self.cpus | self.siblings, readings)
+
+    @property
+    def is_pinned(self) -> bool:
+        return self.containers[0].pool in PINNED_POOLS
+
+    @cached_property
+    def own_uses(self) -> list[Use]:
+        return [use for use in self.found.uses if use.occupant.container in self.containers]
+
+    @property
+    def has_left_its_cpus(self) -> bool:
+        return not self.cpus <= CpuSet.union(value_of(each.assigned) for each in self.containers)
+
+    def signs_about_it(self, *rules: HostRule) -> list[Sign]:
+        return [sign for sign in signs_of(self.judgement, *rules) if sign.is_about(self.containers)]
+
+    def signs_that_touch_it(self, *rules: HostRule) -> list[Sign]:
+        return [sign for sign in signs_of(self.judgement, *rules) if sign.touches(self.containers)]
+
+    def why_unseen(self, *rules: HostRule, reads: Sequence[Input] | None = None) -> str | None:
+        """Say why the silence of some rules proves nothing of this pod.
+
+        A rule that was checked in part will do if the host has all of `reads`.
+        """
+        for rule in rules:
+            run = self.judgement.runs[rule.name]
+            if run.is_blind or (run.outcome == "partial" and reads is None):
+                return run.reason
+        if lacking := next((each for each in reads or () if each not in self.judgement.inputs), None):
+            return lacking.why_missing(self.node)
+        for container in self.containers:
+            if container.state != "running" or container.moment is not Moment.SAME:
+                return f"nothing shows that its container {container.name} was running when the host was read"
+        return None
+
+    def of_each(self, describe: Callable[[Container, CpuSet], str]) -> str:
+        """Say something of each container and the CPUs that kubelet gave it."""
+        given = ((each, value_of(each.assigned) or self.node.runs_on(each) or NO_CPUS) for each in self.containers)
+        return "; ".join(self._about(each, describe(each, cpus)) for each, cpus in given)
+
+    def in_words(self, signs: Sequence[Sign]) -> str:
+        return "; ".join(distinct(self._about(sign.symptom.container, sign.symptom.message) for sign in signs))
+
+    def _about(self, container: Container | None, text: str) -> str:
+        """Put a container's name before a clause, unless it is plain which one is meant."""
+        if container is None or self.containers == [container]:
+            return text
+        return f"{container.name if container in self.all_containers else container}: {text}"
