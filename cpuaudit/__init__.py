@@ -1,4 +1,4 @@
-"""Find Kubernetes workloads that run on the wrong CPUs. docs/gate.md and docs/history.md describe this API."""
+"""Find Kubernetes workloads that run on the wrong CPUs. docs/python.md describes this API."""
 
 from __future__ import annotations
 
@@ -8,14 +8,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from cpuaudit.api import (
         AuditError,
+        CapacityResult,
+        CpuSet,
         HistorySummary,
         Report,
+        WhoResult,
         assert_passes,
+        capacity,
         compare,
         load,
         load_history,
+        plan,
         record,
         scan,
+        who,
     )
 
 __version__ = "1.2.0"
@@ -23,6 +29,12 @@ __all__ = [
     "AuditError",
     "HistorySummary",
     "Report",
+    "CapacityResult",
+    "CpuSet",
+    "WhoResult",
+    "capacity",
+    "plan",
+    "who",
     "assert_passes",
     "compare",
     "load",

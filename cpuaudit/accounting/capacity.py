@@ -1,70 +1,29 @@
-"""Makes the tables of `cpuaudit capacity`: what is held, what is left, and which pods wait."""
+"""`cpuaudit capacity`: what is held, what is left, and which pods wait."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cpuaudit.accounting.supply import Supply, is_supply_known, why_closed
 from cpuaudit.allocator import Allocator, Demand
 from cpuaudit.distributions.interface import Traces
 from cpuaudit.distributions.stock import Distribution
+from cpuaudit.model.capacity import CapacityResult, NamespaceCpus, PinnedCpus, PoolSizes, SiteRoom, WaitingPod
 from cpuaudit.model.containers import PINNED_POOLS, Pod
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.report import Host
-from cpuaudit.model.table import Figures, Row, Table
 from cpuaudit.parsers import kube
 from cpuaudit.parsers.kube import Cluster
+from cpuaudit.scanning.scanner import Scanner
+from cpuaudit.sources.api.listers import RESOURCES
 from cpuaudit.text import count
 
 _OFFERS_NOTHING = ("gone", "not-applicable", "offline")  # so its free CPUs need not be known
-_SITE_COLUMNS = {
-    "system": "SYSTEM",
-    "nodes": "NODES",
-    "free_exclusive": "FREE EXCLUSIVE",
-    "free_isolated": "FREE ISOLATED",
-    "largest_pinned_pod": "FITS",
-    "waiting": "WAITING PODS",
-    "note": "NOTE",
-}
-_POOL_COLUMNS = {
-    "node": "NODE",
-    "numa": "NUMA",
-    "platform": "PLATFORM",
-    "shared": "SHARED",
-    "exclusive": "EXCLUSIVE",
-    "isolated": "ISOLATED",
-    "largest_pinned_pod": "FITS",
-    "note": "NOTE",
-}
-_HOLDING_COLUMNS = {
-    "node": "NODE",
-    "numa": "NUMA",
-    "pool": "POOL",
-    "held": "HELD",
-    "stranded": "STRANDED",
-    "free": "FREE",
-}
-_NAMESPACE_COLUMNS = {
-    "namespace": "NAMESPACE",
-    "requested": "REQUESTED",
-    "pending": "PENDING",
-    "exclusive": "PINNED",
-    "quota": "QUOTA",
-    "finished": "FINISHED",
-    "kube_state_metrics": "DASHBOARD",
-}
-_PENDING_COLUMNS = {
-    "pod": "POD",
-    "state": "STATE",
-    "exclusive": "EXCLUSIVE",
-    "isolated": "ISOLATED",
-    "fits_on": "FITS ON",
-}
 
 
-class Scanned(NamedTuple):
+class _Scanned(NamedTuple):
     """A host, with the API data that it was judged by, and its distribution and allocator if it was read."""
 
     host: Host
@@ -73,49 +32,46 @@ class Scanned(NamedTuple):
     allocator: Allocator | None
 
 
-def measure(hosts: list[Scanned]) -> Figures:
-    """The tables that `cpuaudit capacity` shows, from each host and the API data that it was judged by."""
-    systems = _by_system(hosts)
+def measure(scanner: Scanner) -> CapacityResult:
+    """Scan every target, and count its CPUs."""
+    systems = _by_system(_scan(scanner))
     everyone = [supply for system in systems for supply in system.supplies]
-    columns = {"system": "SYSTEM"} if len(systems) > 1 else {}
-
-    def rows(rows_of: Callable[[_System], Iterator[Row]]) -> list[Row]:
-        return [{"system": system.name, **row} for system in systems for row in rows_of(system)]
-
-    waiting = rows(_waiting)
-    sites = _sites(systems, waiting) if len(systems) > 1 else []
-    return Figures(
-        _headline(everyone, unknown=sum(len(system.unknown) for system in systems)),
-        [
-            Table("sites", "Systems, those with the least room first", _SITE_COLUMNS, sites),
-            Table(
-                "nodes",
-                "CPUs in each pool, and the largest pinned pod that fits",
-                _POOL_COLUMNS,
-                list(_pools(everyone)),
-            ),
-            Table("pinned", "Exclusive and isolated CPUs", _HOLDING_COLUMNS, list(_holdings(everyone))),
-            Table(
-                "namespaces",
-                "CPUs by namespace",
-                {**columns, **_NAMESPACE_COLUMNS},
-                namespaces := rows(lambda system: _namespaces(system.hosts, system.cluster)),
-                data_only=("finished", "kube_state_metrics"),
-            ),
-            Table("waiting", "Pods that wait for pinned CPUs", {**columns, **_PENDING_COLUMNS}, waiting),
-        ],
+    waiting = [pod for system in systems for pod in _waiting(system)]
+    namespaces = [each for system in systems for each in _namespaces(system)]
+    return CapacityResult(
+        answer=_headline(everyone, unknown=sum(len(system.unknown) for system in systems)),
+        free_exclusive=_free_exclusive(everyone) if everyone else None,
+        largest_pinned_pod=_largest_pod(everyone),
+        sites=list(_sites(systems, waiting)) if len(systems) > 1 else [],
+        nodes=list(_pools(everyone)),
+        pinned=list(_holdings(everyone)),
+        namespaces=namespaces,
+        waiting=waiting,
         gaps=[gap for system in systems for gap in system.gaps()],
         notes=[
             *dict.fromkeys(note for system in systems for note in system.notes()),
             *_about_finished_pods(namespaces),
+            *scanner.notes,
         ],
     )
+
+
+def _scan(scanner: Scanner) -> list[_Scanned]:
+    resources = (*RESOURCES, "resourcequotas")
+    cluster = scanner.fetch_cluster(resources)
+    outcomes = scanner.audit(cluster, keep_api=True, resources=resources)
+    scanned = []
+    for host, outcome in zip(scanner.conclude(outcomes).hosts, outcomes):
+        may_be_in_it = host.node_name or not host.was_read
+        api = outcome.cluster or (cluster if may_be_in_it else None)
+        scanned.append(_Scanned(host, api, outcome.distribution, outcome.allocator))
+    return scanned
 
 
 class _System:
     """One cluster's hosts. Pods, quotas and waiting pods never count across systems."""
 
-    def __init__(self, name: str | None, scanned: list[Scanned], cluster: Cluster) -> None:
+    def __init__(self, name: str | None, scanned: list[_Scanned], cluster: Cluster) -> None:
         self.name, self.hosts, self.cluster = name, [each.host for each in scanned], cluster
         self.supplies: list[Supply] = []
         self.unknown: list[Host] = []
@@ -159,8 +115,8 @@ class _System:
             yield f"{count(len(unscanned), 'other node')} of {self.name or 'the cluster'} may have room; use --cluster"
 
 
-def _by_system(hosts: list[Scanned]) -> list[_System]:
-    members: dict[str | None, list[Scanned]] = {}
+def _by_system(hosts: list[_Scanned]) -> list[_System]:
+    members: dict[str | None, list[_Scanned]] = {}
     apis: dict[str | None, dict[int, Cluster]] = {}
     for each in hosts:
         members.setdefault(each.host.system, []).append(each)
@@ -193,78 +149,63 @@ def _largest_pod(supplies: list[Supply]) -> int | None:
     return max(filter(None, sizes), default=0 if sizes and None not in sizes else None)
 
 
-def _sites(systems: list[_System], waiting: list[Row]) -> list[Row]:
-    waiting_in = Counter(str(row["system"]) for row in waiting)
+def _sites(systems: list[_System], waiting: list[WaitingPod]) -> Iterator[SiteRoom]:
+    waiting_in = Counter(pod.system for pod in waiting)
     largest = {system: _largest_pod(system.supplies) for system in systems}
-    rows: list[Row] = []
     for system in sorted(systems, key=lambda each: largest[each] or 0):
         supplies = system.supplies
         free_isolated = sum(len(each.allocator.free_isolated) for each in supplies if not each.closed_because)
-        rows.append(
-            {
-                "system": system.name,
-                "nodes": len(system.hosts),
-                "free_exclusive": _free_exclusive(supplies) if supplies else None,
-                "free_isolated": free_isolated if supplies else None,
-                "largest_pinned_pod": largest[system],
-                "waiting": waiting_in[str(system.name)] if system.cluster.pods else None,
-                "note": f"{count(len(system.unknown), 'host')} not seen" if system.unknown else None,
-            }
+        yield SiteRoom(
+            system=system.name,
+            nodes=len(system.hosts),
+            free_exclusive=_free_exclusive(supplies) if supplies else None,
+            free_isolated=free_isolated if supplies else None,
+            largest_pinned_pod=largest[system],
+            waiting=waiting_in[system.name] if system.cluster.pods else None,
+            note=f"{count(len(system.unknown), 'host')} not seen" if system.unknown else None,
         )
-    return rows
 
 
-def _about_finished_pods(namespaces: list[Row]) -> Iterator[str]:
-    for row in namespaces:
-        if row["finished"]:
+def _about_finished_pods(namespaces: list[NamespaceCpus]) -> Iterator[str]:
+    for each in namespaces:
+        if each.finished:
             yield (
-                f"a kube-state-metrics dashboard shows {row['kube_state_metrics']:g} CPUs requested in "
-                f"{row['namespace']}, "
-                f"because it still counts {row['finished']:g} for pods that have finished; those hold nothing"
+                f"a kube-state-metrics dashboard shows {each.kube_state_metrics:g} CPUs requested in {each.namespace}, "
+                f"because it still counts {each.finished:g} for pods that have finished; those hold nothing"
             )
 
 
-def _areas(host: Host) -> Iterator[tuple[Row, CpuSet]]:
-    """Yield the first cells of a row and its CPUs, for the whole host and then for each NUMA node."""
-    yield {"node": host.label, "numa": "all"}, host.known_cpus
-    for numa in host.numa:
-        yield {"node": host.label, "numa": str(numa.id)}, numa.cpus
+def _areas(host: Host) -> dict[str, CpuSet]:
+    """Return the CPUs of the whole host, and then those of each NUMA node."""
+    return {"all": host.known_cpus, **{str(numa.id): numa.cpus for numa in host.numa}}
 
 
-def _pools(supplies: list[Supply]) -> Iterator[Row]:
+def _pools(supplies: list[Supply]) -> Iterator[PoolSizes]:
     for supply in supplies:
-        for place, area in _areas(supply.host):
-            sizes: Row = {str(pool): len(cpus & area) for pool, cpus in supply.host.pools().items()}
-            yield {**place, **sizes, "largest_pinned_pod": supply.largest_pod(area), "note": supply.closed_because}
+        host = supply.host
+        for numa, area in _areas(host).items():
+            sizes = {str(pool): len(cpus & area) for pool, cpus in host.pools().items()}
+            fits = supply.largest_pod(area)
+            yield PoolSizes(host.label, numa, **sizes, largest_pinned_pod=fits, note=supply.closed_because)
 
 
-def _holdings(supplies: list[Supply]) -> Iterator[Row]:
+def _holdings(supplies: list[Supply]) -> Iterator[PinnedCpus]:
     for supply in supplies:
-        stranded = CpuSet.union(finding.cpus for finding in supply.host.findings if finding.rule == "stranded-cpus")
-        allocator = supply.allocator
+        host, allocator = supply.host, supply.allocator
+        stranded = CpuSet.union(finding.cpus for finding in host.findings if finding.rule == "stranded-cpus")
         pools = {
-            "exclusive": (supply.host.cpus.exclusive or NO_CPUS, supply.free_exclusive),
+            "exclusive": (host.cpus.exclusive or NO_CPUS, supply.free_exclusive),
             "isolated": (allocator.isolated - allocator.free_isolated, allocator.free_isolated),
         }
-        for place, area in _areas(supply.host):
+        for numa, area in _areas(host).items():
             for pool, (taken, free) in pools.items():
                 if taken or free:
-                    sizes = {
-                        "held": len(taken - stranded & area),
-                        "stranded": len(taken & stranded & area),
-                        "free": len(free & area),
-                    }
-                    yield {**place, "pool": pool, **sizes}
+                    held = len(taken - stranded & area)
+                    yield PinnedCpus(host.label, numa, pool, held, len(taken & stranded & area), len(free & area))
 
 
-def _namespaces(hosts: list[Host], cluster: Cluster) -> Iterator[Row]:
-    pinned: Counter[str] = Counter()
-    for host in hosts:
-        held: dict[str, CpuSet] = {}
-        for each in host.containers:
-            if each.namespace and each.pool in PINNED_POOLS:
-                held[each.namespace] = CpuSet.union((held.get(each.namespace), each.assigned))
-        pinned.update({namespace: len(cpus) for namespace, cpus in held.items()})
+def _namespaces(system: _System) -> Iterator[NamespaceCpus]:
+    cluster, pinned = system.cluster, _pinned_by_namespace(system.hosts)
     totals: dict[str, Counter[str]] = {name: Counter() for name in (*pinned, *cluster.quota_millicores)}
     for pod in cluster.pods:
         total = totals.setdefault(pod.namespace, Counter())
@@ -276,19 +217,31 @@ def _namespaces(hosts: list[Host], cluster: Cluster) -> Iterator[Row]:
         total["pending"] += requested if pod.phase == "Pending" else 0
     for namespace, total in sorted(totals.items()):
         quota = cluster.quota_millicores.get(namespace)
-        cpus: Row = {
+        cpus = {
             key: total[key] / 1000 if cluster.pods else None
             for key in ("requested", "pending", "finished", "kube_state_metrics")
         }
-        yield {
-            "namespace": namespace,
+        yield NamespaceCpus(
+            system.name,
+            namespace,
+            exclusive=pinned[namespace] if any(host.was_read for host in system.hosts) else None,
+            quota=None if quota is None else quota / 1000,
             **cpus,
-            "exclusive": pinned[namespace] if any(host.was_read for host in hosts) else None,
-            "quota": None if quota is None else quota / 1000,
-        }
+        )
 
 
-def _waiting(system: _System) -> Iterator[Row]:
+def _pinned_by_namespace(hosts: list[Host]) -> Counter[str]:
+    pinned: Counter[str] = Counter()
+    for host in hosts:
+        held: dict[str, CpuSet] = {}
+        for each in host.containers:
+            if each.namespace and each.pool in PINNED_POOLS:
+                held[each.namespace] = CpuSet.union((held.get(each.namespace), each.assigned))
+        pinned.update({namespace: len(cpus) for namespace, cpus in held.items()})
+    return pinned
+
+
+def _waiting(system: _System) -> Iterator[WaitingPod]:
     # A Pending pod that kubelet has admitted already holds its CPUs.
     admitted = {each.pod_uid for supply in system.supplies for each in supply.host.containers if each.assigned}
     cluster = system.cluster
@@ -300,10 +253,5 @@ def _waiting(system: _System) -> Iterator[Row]:
         demands = [Demand.of(pod, each, labels) for each in static or [Distribution(Traces())]]
         exclusive, isolated = max(each.exclusive for each in demands), demands[0].isolated
         if exclusive or isolated:
-            yield {
-                "pod": f"{pod.namespace}/{pod.name}",
-                "state": pod.refusal or pod.phase,
-                "exclusive": exclusive,
-                "isolated": isolated,
-                "fits_on": system.nodes_that_fit(pod),
-            }
+            name, state = f"{pod.namespace}/{pod.name}", pod.refusal or pod.phase
+            yield WaitingPod(system.name, name, state, exclusive, isolated, system.nodes_that_fit(pod))

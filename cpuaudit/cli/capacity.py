@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -21,21 +20,11 @@ def command(format_name: str, paths: tuple[str, ...], **given: Any) -> None:
     """
     from cpuaudit.accounting import capacity
     from cpuaudit.cli.progress import TerminalProgress
+    from cpuaudit.render.capacity import figures_of
     from cpuaudit.scanning.scanner import Scanner
-    from cpuaudit.sources.api.listers import RESOURCES
 
     request = options.request(**given)
     output = Output(format_name, paths, request.input_files, options.FIGURE_FORMATS)
     with Scanner(request, TerminalProgress()) as scanner:
-        resources = (*RESOURCES, "resourcequotas")
-        cluster = scanner.fetch_cluster(resources)
-        outcomes = scanner.audit(cluster, keep_api=True, resources=resources)
-        hosts = scanner.conclude(outcomes).hosts
-    apis = [
-        outcome.cluster or (cluster if outcome.host.node_name or not outcome.host.was_read else None)
-        for outcome in outcomes
-    ]
-    distributions = (outcome.distribution for outcome in outcomes)
-    allocators = (outcome.allocator for outcome in outcomes)
-    figures = capacity.measure(list(map(capacity.Scanned, hosts, apis, distributions, allocators)))
-    output.figures(replace(figures, notes=[*figures.notes, *scanner.notes]), interrupted=scanner.interrupted.is_set())
+        result = capacity.measure(scanner)
+    output.figures(figures_of(result), interrupted=scanner.interrupted.is_set())

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import click
 
 from cpuaudit.cli import options
 from cpuaudit.cli.output import Output
-from cpuaudit.errors import UsageError
 from cpuaudit.render import FORMATS
 
 _FORMATS = tuple(name for name in FORMATS if name != "prometheus")
@@ -48,26 +46,11 @@ def command(
       release                        StarlingX's, such as 24.09
     """
     from cpuaudit.cli.progress import TerminalProgress
-    from cpuaudit.planning import manifests as manifest_files
-    from cpuaudit.planning import settings
     from cpuaudit.planning.plan import Proposal, plan
     from cpuaudit.scanning.scanner import Scanner
 
-    request, manifests = options.request(**given), tuple(dict.fromkeys(manifests))
-    _refuse_contradictions(manifests, into, request.targets)
+    request = options.request(**given)
     output = Output(format_name, paths, (*request.input_files, *manifests), _FORMATS)
-    new_settings = settings.parse(assignments)
     with Scanner(request, TerminalProgress()) as scanner:
-        report = plan(scanner, Proposal(manifests, manifest_files.read(manifests, into or "default"), new_settings))
+        report = plan(scanner, Proposal.read(manifests, into, assignments, request.targets))
     output.report(report, show_all=show_all, interrupted=scanner.interrupted.is_set())
-
-
-def _refuse_contradictions(manifests: tuple[str, ...], into: str | None, targets: tuple[str, ...]) -> None:
-    if "" in (into, *manifests):
-        raise UsageError("--apply or --into is empty; is a shell variable unset?")
-    if into and not manifests:
-        raise UsageError("--into is the namespace for the manifests of --apply; give that too")
-    if into and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", into):
-        raise UsageError(f"--into takes the name of a namespace, not {into!r}")
-    if "-" in manifests and "-" in targets:
-        raise UsageError("standard input cannot be both a target and the manifests; save one of them in a file")

@@ -15,7 +15,7 @@ _RANGE = re.compile(r"\s*([0-9]{1,20})(?:-([0-9]{1,20}))?\s*")
 
 @dataclass(frozen=True)
 class CpuSet:
-    """An immutable set of CPU numbers."""
+    """An immutable set of CPU numbers. It can be compared with text, as in `cpus == "4-5"` or `cpus <= "2-31"`."""
 
     mask: int = 0
 
@@ -59,8 +59,22 @@ class CpuSet:
     def __sub__(self, other: CpuSet) -> CpuSet:
         return CpuSet(self.mask & ~other.mask)
 
-    def __le__(self, other: CpuSet) -> bool:
-        return not self.mask & ~other.mask
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, CpuSet):
+            return self.mask == other.mask
+        try:
+            return self.mask == CpuSet.parse(other).mask if isinstance(other, str) else NotImplemented
+        except ParseError:
+            return False
+
+    def __hash__(self) -> int:
+        return hash(self.mask)
+
+    def __le__(self, other: CpuSet | str) -> bool:
+        return not self.mask & ~(CpuSet.parse(other) if isinstance(other, str) else other).mask
+
+    def __ge__(self, other: CpuSet | str) -> bool:
+        return (CpuSet.parse(other) if isinstance(other, str) else other) <= self
 
     def overlaps(self, other: CpuSet) -> bool:
         return bool(self.mask & other.mask)

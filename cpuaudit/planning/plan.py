@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -18,8 +19,10 @@ from cpuaudit.planning import rollout
 from cpuaudit.planning.host import PlannedHost
 from cpuaudit.planning.judging import judged
 from cpuaudit.planning.manifests import Manifests
+from cpuaudit.planning.manifests import read as read_manifests
 from cpuaudit.planning.restart import restart
 from cpuaudit.planning.settings import Impossible, NewSettings
+from cpuaudit.planning.settings import parse as parse_settings
 from cpuaudit.planning.survey import survey
 from cpuaudit.rules.admission import admission_refused
 from cpuaudit.rules.describe import failed_host
@@ -29,7 +32,7 @@ from cpuaudit.scanning.passes import Outcome
 from cpuaudit.scanning.scanner import Scanner
 from cpuaudit.scanning.scheduler import Progress, run_tasks
 from cpuaudit.sources.source import HostEvidence
-from cpuaudit.text import listing
+from cpuaudit.text import distinct, listing
 
 _NOT_A_SCHEDULER = (
     "nodes were chosen by selectors, node affinity, taints and requests alone. Volumes, ports, quotas, admission "
@@ -45,9 +48,28 @@ class Proposal:
     manifests: Manifests
     settings: NewSettings
 
+    @staticmethod
+    def read(paths: Sequence[str], into: str | None, assignments: Sequence[str], targets: Sequence[str]) -> Proposal:
+        """Read the manifests and the settings that a user gave."""
+        paths = tuple(distinct(paths))
+        _refuse_contradictions(paths, into, targets)
+        new_settings = parse_settings(assignments)
+        return Proposal(paths, read_manifests(paths, into or "default"), new_settings)
+
     @property
     def readmits(self) -> bool:
         return bool(self.settings.given) or not self.paths
+
+
+def _refuse_contradictions(manifests: tuple[str, ...], into: str | None, targets: Sequence[str]) -> None:
+    if "" in (into, *manifests):
+        raise UsageError("--apply or --into is empty; is a shell variable unset?")
+    if into and not manifests:
+        raise UsageError("--into is the namespace for the manifests of --apply; give that too")
+    if into and not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,62}", into):
+        raise UsageError(f"--into takes the name of a namespace, not {into!r}")
+    if "-" in manifests and "-" in targets:
+        raise UsageError("standard input cannot be both a target and the manifests; save one of them in a file")
 
 
 class _Waiting(NamedTuple):

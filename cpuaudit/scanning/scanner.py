@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import cached_property
@@ -276,10 +276,15 @@ def _sourced(outcome: Outcome) -> readings.Sourced:
     return readings.Sourced(host, host.source, place.within if place else "", is_current=place is None)
 
 
-def scan(request: Request) -> Report:
-    """Scan once. Unlike a Scanner, this gives no partial result after Ctrl-C."""
+@contextmanager
+def uninterrupted(request: Request) -> Iterator[Scanner]:
+    """Give a Scanner that raises KeyboardInterrupt after Ctrl-C, in place of a partial result."""
     with Scanner(request) as scanner:
-        report = scanner.scan()
+        yield scanner
     if scanner.interrupted.is_set():
         raise KeyboardInterrupt
-    return report
+
+
+def scan(request: Request) -> Report:
+    with uninterrupted(request) as scanner:
+        return scanner.scan()

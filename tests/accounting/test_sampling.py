@@ -1,62 +1,27 @@
 """`who` on a running host whose counters are made up, so that every figure is known."""
 
-import json
-
 import pytest
-from click.testing import CliRunner
 
-from cpuaudit.cli import who
-from cpuaudit.transports.deadline import Deadline
-from tests.support.hosts import Container, Host
+from tests.support.hosts import Container, Host, replica
 from tests.support.kernel import (
-    cgroup_file,
-    cpu_times,
     interrupt_counts,
     kernel_thread,
     process,
     service,
+    service_usage,
     task_stat,
     throttling,
+    usage,
 )
 
-LOGSTASH = Container("monitor/logstash-0", entry="0-1")
-VETERAN = Container("monitor/veteran-0", entry="0-1")
+LOGSTASH = replica("monitor/logstash-0", entry="0-1")
+VETERAN = replica("monitor/veteran-0", entry="0-1")
 WEB = Container("shop/web-0", cgroup="0-15")
 DNS = Container("kube-system/coredns-0", entry="0-1")
-PERIOD = 10
-
-
-@pytest.fixture
-def watch(tmp_path, monkeypatch):
-    """`counters(0)` gives the files before the sample, and `counters(1)` those after it."""
-
-    def run(host, counters, busy, *arguments):
-        def write(step):
-            times = cpu_times(host, 10000 + step * PERIOD, {cpu: 5000 + step * used for cpu, used in busy.items()})
-            host.files = {**times, **counters(step)}
-            for path, text in host.contents().items():
-                (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
-                (tmp_path / path).write_text(text)
-
-        write(0)
-        monkeypatch.setattr(Deadline, "sleep", lambda _, seconds: write(int(seconds == PERIOD)))
-        options = ["--local", "--root", str(tmp_path), "--no-api", "--sample", str(PERIOD), "-f", "json", *arguments]
-        found = json.loads(CliRunner().invoke(who.command, options, catch_exceptions=False).stdout)
-        assert sum(row["cpu_seconds"] or 0 for row in found["who"]) == pytest.approx(found["busy_seconds"], abs=0.01)
-        return found
-
-    return run
 
 
 def used(found):
     return [(row["name"], row["cpu_seconds"], row["estimated"]) for row in found["who"] if row["cpu_seconds"]]
-
-
-def usage(host, container, by_cpu):
-    if host.cgroup_version == 2:
-        return cgroup_file(host, container, "cpu.stat", f"usage_usec {int(sum(by_cpu.values()) * 1e6)}")
-    numbers = " ".join(str(int(by_cpu.get(cpu, 0) * 1e9)) for cpu in range(16))
-    return cgroup_file(host, container, "cpuacct.usage_percpu", numbers)
 
 
 @pytest.mark.parametrize("cgroup_version", [1, 2])
@@ -150,3 +115,68 @@ def test_what_disturbs_a_pod(watch):
     assert [(each["device"], each["per_second"], each["cpus"]) for each in found["interrupts"]] == [
         ("ice-TxRx-3", 500, "4")
     ]
+
+
+def test_processes_that_share_a_name_have_a_row_each(watch):
+    def counters(step):
+        first = {**process(500, "python3", "0"), **task_stat(500, "python3", 3 * step)}
+        return {**first, **process(501, "python3", "1"), **task_stat(501, "python3", 2 * step, last_cpu=1)}
+
+    found = watch(Host([DNS]), counters, {0: 3, 1: 2})
+    assert [(row["name"], row["pids"], row["cpu_seconds"]) for row in found["who"][:2]] == [
+        ("python3", [500], 3),
+        ("python3", [501], 2),
+    ]
+    assert found["answer"].endswith("python3 (PID 500) takes 60% of that")
+
+
+def forking(name, pid, seconds):
+    """A service on the platform CPUs, all of whose time goes on children that have ended."""
+    return {**service(pid, name, "0-1"), **task_stat(pid, name, 1), **service_usage(name, 100 + seconds)}
+
+
+@pytest.mark.parametrize(("cpus", "seconds"), [("9", 4), ("0-1", 1)])
+def test_children_that_pin_themselves_count_where_the_cpus_were_busy(watch, cpus, seconds):
+    host = Host([DNS], cgroup_version=2)
+    found = watch(host, lambda step: forking("nightly", 500, 5 * step), {0: 1, 9: 4}, "--cpus", cpus)
+    assert used(found) == [("nightly.service", seconds, True)] and found["who"][0]["short_lived_seconds"] == seconds
+
+
+def test_children_that_stay_with_their_parent_are_not_blamed_for_other_cpus(watch):
+    found = watch(
+        Host([DNS], cgroup_version=2), lambda step: forking("audit", 500, 5 * step), {0: 5, 9: 4}, "--cpus", 9
+    )
+    assert used(found) == [("(not attributed)", 4, False)]
+
+
+def test_of_two_services_that_fork_the_one_whose_child_was_seen_there_is_named(watch):
+    def counters(step):
+        child = task_stat(700 + step, "gzip", 0, parent=600, last_cpu=9)
+        return {**forking("audit", 500, 5 * step), **forking("nightly", 600, 4 * step), **child}
+
+    found = watch(Host([DNS], cgroup_version=2), counters, {0: 5, 9: 4}, "--cpus", 9)
+    assert used(found) == [("nightly.service", 4, True)]
+
+
+def test_a_service_with_no_process_left_still_has_its_time(watch):
+    def counters(step):
+        return {**task_stat(1, "systemd", 1), **service_usage("logrotate", 2 * step)}
+
+    assert used(watch(Host([DNS], cgroup_version=2), counters, {0: 2})) == [("logrotate.service", 2, True)]
+
+
+def test_a_child_that_was_older_than_the_sample_counts_only_for_its_part(watch):
+    def counters(step):
+        shell = {**process(500, "bash", "0-1"), **task_stat(500, "bash", 1, children_seconds=63 * step)}
+        return {**shell, **({} if step else task_stat(700, "make", 60, parent=500))}
+
+    assert used(watch(Host([DNS]), counters, {0: 5}))[0] == ("bash", 3, False)
+
+
+def test_the_login_that_reads_the_counters_is_cpuaudits_own(watch):
+    def counters(step):
+        listener = {**service(400, "ssh", "0-1"), **task_stat(400, "sshd", 1)}
+        login = {**process(500, "sshd", "0-1", parent=400), **task_stat(500, "sshd", step, parent=400)}
+        return {**listener, **login, "proc/self/stat": "900 (grep) R 500 0\n"}
+
+    assert used(watch(Host([DNS]), counters, {0: 1})) == [("(cpuaudit itself)", 1, True)]

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.bundles import bundle, collected, info, running
 from tests.support.command import COMMAND, Run, cpuaudit
-from tests.support.hosts import SECRET, Container, Host, healthy
+from tests.support.hosts import SECRET, Container, Host, healthy, without
 from tests.support.kernel import cgroup_file, cpu_times, interrupt, interrupt_counts, kernel_thread, service, task_stat
 from tests.support.tools import eventually, free_port, need, serving
 
@@ -178,23 +178,45 @@ def row_of(name, rows):
 
 @pytest.mark.parametrize("method", ["local", "ssh"])
 def test_a_real_load_is_named_and_the_rows_add_up(sshd, spinner, method):
-    """A kubelet's log, in a private /var/log, makes this machine a node."""
+    """This machine has no kubelet."""
     name, cpu = spinner
-    (sshd.folder / "daemon.log").write_text(healthy().contents()["var/log/daemon.log"])
-    add_log = f"cp {sshd.folder}/daemon.log /var/log/"
     command = [*COMMAND, "who", "-f", "json", "--no-api", "--cpus", cpu, "--sample", 1]
     if method == "ssh":
-        sshd.add("host", None, sshd.start(), profile=f"sudo {add_log}")
+        sshd.add("host", None, sshd.start())
         command += ["host", "-F", sshd.config]
     else:
-        script = f'mount -t tmpfs none /var/log && {add_log} && exec "$@"'
-        command = ["unshare", "-m", "sh", "-c", script, "sh", *command, "--local"]
+        command += ["--local"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
     found = Run(done.returncode, done.stdout, done.stderr).json
     rows = found["who"]
     assert found["sampled"] and found["answer"].startswith(f"CPU {cpu} is ")
     spinning = row_of(name, rows)
-    assert spinning["cpu_seconds"] > 0 and spinning["involuntary_switches_per_second"] is not None
+    assert spinning["pids"] and spinning["cpu_seconds"] > 0 and spinning["involuntary_switches_per_second"] is not None
     assert sum(row["cpu_seconds"] or 0 for row in rows) == pytest.approx(found["busy_seconds"], abs=0.02)
     assert sum(row["share_percent"] or 0 for row in rows) == pytest.approx(100, abs=1.5)
     assert [row["kind"] for row in rows if row["name"].startswith("(")] == ["unattributed", "cpuaudit"]
+
+
+def test_what_is_misplaced_is_marked_and_in_the_first_line(root):
+    found = who(root, "--cpus", "0-5").json
+    assert {row["name"]: row["misplaced"] for row in found["who"] if row["misplaced"]} == {
+        "monitor/logstash-0/main": "workload-on-platform",
+        "monitor/a-idle-0/main": "workload-on-platform",
+        "ice-ptp": "exclusive-intruder",
+    }
+    assert "Misplaced there: monitor/logstash [workload-on-platform], ice-ptp (PID 600)" in found["answer"]
+    assert "Misplaced" not in who(root, "--cpus", "8-9").json["answer"]
+
+
+def test_the_first_line_of_a_fleet_says_where_else_something_is_misplaced(root, tmp_path):
+    busy = healthy("busy")
+    busy.files = cpu_times(busy, 100, {0: 90, 1: 90})
+    answer = who(busy.write(tmp_path / "busy"), root).json["answer"]
+    assert answer.startswith("busy: ") and answer.endswith("Something is misplaced on 1 other host: controller-0")
+
+
+def test_a_folder_with_no_kubelet(host, tmp_path):
+    root = without(host, "var", "run", "sys/fs", "etc/default", "etc/platform", "proc/100").write(tmp_path / "plain")
+    result = who(root, "--cpus", "5")
+    assert (result.status, seconds(result)) == (0, {"ice-ptp": 7}) and "no sign of a kubelet" in result.json["notes"][0]
+    assert "give --cpus" in who(root).stderr and "no sign of a kubelet" in who(root, "--pod", "ran/du-0").stderr

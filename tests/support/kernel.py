@@ -107,3 +107,20 @@ def pci_device(address, numa_node):
 def l3_caches(*lists):
     files = "sys/devices/system/cpu/cpu{}/cache/index3/shared_cpu_list"
     return {files.format(cpu): f"{listed}\n" for listed in lists for cpu in cpus(listed)}
+
+
+def usage(host, container, by_cpu):
+    """A container's counter of CPU time, from its seconds on some CPUs."""
+    if host.cgroup_version == 2:
+        return cgroup_file(host, container, "cpu.stat", f"usage_usec {int(sum(by_cpu.values()) * 1e6)}")
+    numbers = " ".join(str(int(by_cpu.get(cpu, 0) * 1e9)) for cpu in range(16))
+    return cgroup_file(host, container, "cpuacct.usage_percpu", numbers)
+
+
+def schedstat(pid, running, waiting, *, tid=None):
+    return {f"proc/{pid}/task/{tid or pid}/schedstat": f"{int(running * 1e9)} {int(waiting * 1e9)} 7\n"}
+
+
+def service_usage(name, seconds):
+    """Under cgroup v2."""
+    return {f"sys/fs/cgroup/system.slice/{name}.service/cpu.stat": f"usage_usec {int(seconds * 1e6)}\n"}

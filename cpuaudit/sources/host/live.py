@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
+from time import monotonic
 
 from cpuaudit.model import identity
 from cpuaudit.model.method import Method
@@ -89,9 +89,9 @@ class LiveHost(HostEvidence):
 
     def _read_counters(self) -> tuple[Capture, float, float]:
         """Read the counters once. Also return the CPU time of the script that did so, and how long it took."""
-        started, capture = time.monotonic(), Capture(self._source.target, self.capture.method, _now())
+        started, capture = monotonic(), Capture(self._source.target, self.capture.method, _now())
         collector = self._reader.collect(evidence.RATES)
-        return collector.fill(capture), collector.own_seconds, time.monotonic() - started
+        return collector.fill(capture), collector.own_seconds, monotonic() - started
 
     def add_rotated_logs(self) -> bool:
         self._reader.collect([evidence.ROTATED_LOGS]).fill(self.capture)
