@@ -219,6 +219,7 @@ FAULTS = {
     ),
     "exclusive-overlap": (node(DU, replace(WEB, cgroup="2-15")), {}, "can be disturbed: container shop/web-0/main may"),
     "exclusive-intruder": (node(), process(500, "stress", "5"), "can be disturbed: process stress (PID 500) may run"),
+    "host-off-platform": (node(), service(500, "ceph", "0-15"), "can be disturbed: ceph.service (ceph, PID 500) may"),
     "reclaim-on-exclusive": (node(), {**LOW_LATENCY, **kernel_thread(90, "kswapd0", "0-7")}, "can be disturbed: kern"),
     "cpu-throttled": (node(), cgroup_file(node(), DU, "cpu.stat", "nr_periods 90\nnr_throttled 45"), "is throttled"),
 }

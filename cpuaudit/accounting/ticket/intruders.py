@@ -10,16 +10,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cpuaudit.accounting.attribution import Attribution
-from cpuaudit.accounting.misplaced import Sign
+from cpuaudit.accounting.misplaced import Sign, signs_of
 from cpuaudit.accounting.occupants import SANDBOXES, OccupantKind
 from cpuaudit.accounting.ticket.line import MOST_NAMED, NEEDS_A_SAMPLE, Check, Line
 from cpuaudit.accounting.ticket.subject import Subject
 from cpuaudit.accounting.use import Use
+from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.rules import inputs
 from cpuaudit.rules.alignment import split_core
+from cpuaudit.rules.host_affinity import host_off_platform
 from cpuaudit.rules.interference import exclusive_intruder, reclaim_on_exclusive
 from cpuaudit.rules.overlap import exclusive_overlap
-from cpuaudit.text import count, listing, precise_duration
+from cpuaudit.text import count, listing, precise_duration, verb
 
 _LEAST_SHARE = 0.01  # of one CPU for one intruder, or of all the CPUs for all of a kind together
 _LEAST_UNATTRIBUTED_SHARE = 0.05  # of one CPU, beyond the uncertainty of the sample
@@ -46,6 +48,8 @@ def containers(subject: Subject) -> Line:
 def host_work(subject: Subject) -> Iterator[Line]:
     """Yield the line on the host's processes, and the one on its kernel threads."""
     signs = subject.signs_that_touch_it(exclusive_intruder, reclaim_on_exclusive, split_core)
+    strays = signs_of(subject.judgement, host_off_platform)
+    signs += (each for each in strays if each.symptom.cpus and each.symptom.cpus & subject.found.cpus)
     of_processes = [each for each in signs if not all(it.is_kernel_thread for it in each.symptom.processes)]
     of_the_kernel = [each for each in signs if any(it.is_kernel_thread for it in each.symptom.processes)]
     unseen = subject.why_unseen(exclusive_intruder, reads=[inputs.HOST_PROCESSES])
@@ -63,7 +67,7 @@ def _line(
     if not (intruders or signs):
         return check.not_seen(why_unseen) if why_unseen else _without_intruders(subject, check, others)
     lost = sum(each.use.seconds or 0 for each in intruders if each.took_a_share)
-    value = listing((_in_words(found, each) for each in intruders), MOST_NAMED, "; ") or subject.in_words(signs)
+    value = _in_words(found, intruders) or subject.in_words(signs)
     return check.intruded(value, signs, lost, [each.use for each in intruders], was_felt=bool(lost))
 
 
@@ -78,15 +82,25 @@ def _intruders(found: Attribution, others: list[Use], signs: list[Sign]) -> Iter
             yield _Intruder(use, pids[0] if pids else use.busiest_pid, took_a_share)
 
 
-def _in_words(found: Attribution, intruder: _Intruder) -> str:
-    use = intruder.use
+def _in_words(found: Attribution, intruders: list[_Intruder]) -> str:
+    """Say what each of the busiest intruders took, and name those that only may run there."""
+    busy = [each for each in intruders if found.period and each.use.seconds]
+    clauses = [listing((_what_it_took(each, found.period or 0) for each in busy), MOST_NAMED, "; ")]
+    if idle := [each for each in intruders if each not in busy]:
+        names = listing((each.use.occupant.described(each.pid) for each in idle), MOST_NAMED)
+        cpus = CpuSet.union(each.use.occupant.cpus for each in idle) & found.cpus or found.cpus
+        clauses.append(f"{names} may run on {cpus.in_words}")
+        if found.period and all(each.use.seconds == 0 for each in idle):
+            clauses[-1] += f", though {verb(len(idle), 'it', 'they')} took no time in the sample"
+    return "; ".join(filter(None, clauses))
+
+
+def _what_it_took(intruder: _Intruder, period: float) -> str:
+    use, seconds = intruder.use, intruder.use.seconds or 0
     name = use.occupant.described(intruder.pid)
-    if not (found.period and use.seconds):
-        allowed = f"{name} may run on {(use.occupant.cpus & found.cpus or found.cpus).in_words}"
-        return f"{allowed}, though it took no time in the sample" if found.period and use.seconds == 0 else allowed
-    if use.short_lived_seconds > use.seconds / 2:
-        name = f"short-lived processes of {name}"
-    return f"{name} took {'about ' if use.is_estimate else ''}{_with_share(use.seconds, found.period)}"
+    if use.short_lived_seconds > seconds / 2:  # their parent is the process to look at
+        name = f"short-lived processes of {use.occupant.described(min(use.occupant.processes, default=None))}"
+    return f"{name} took {'about ' if use.is_estimate else ''}{_with_share(seconds, period)}"
 
 
 def _with_share(seconds: float, period: float) -> str:

@@ -11,6 +11,7 @@ from cpuaudit.text import listing
 
 R = TypeVar("R", ChecklistLine, TuningFact, CpuUser, InterruptLoad)
 _MOST_IDLE = 8
+_LEAST_SECONDS = 0.01
 _USER_COLUMNS = {
     "host": "HOST",
     "pod": "ASKED ABOUT",
@@ -71,11 +72,11 @@ def value_of(line: ChecklistLine) -> str:
 
 
 def users_table(users: list[CpuUser], answers: list[Answer]) -> Table:
-    """Make the table of occupants. What did nothing is only named, unless it is out of place or confined there."""
+    """Make the table of occupants. What did next to nothing is only named, unless it is out of place or confined there."""
     looked_at = {(each.host, each.pod): each.cpus for each in answers}
 
     def is_idle(user: CpuUser) -> bool:
-        if user.cpu_seconds or user.misplaced or user.intruder or not user.pids:
+        if (user.cpu_seconds or 0) >= _LEAST_SECONDS or user.misplaced or user.intruder or not user.pids:
             return False
         may_run_elsewhere = not (user.cpus and user.cpus <= looked_at[user.host, user.pod])
         if user.cpu_seconds is None:
@@ -94,7 +95,7 @@ def users_table(users: list[CpuUser], answers: list[Answer]) -> Table:
         rows,
         _unused(_USER_COLUMNS, rows, answers),
         idle,
-        f"Also allowed there, with no time seen: {names}. The JSON and the CSV have a row for each.",
+        f"Also allowed there, with little or no time seen: {names}.",
     )
 
 
