@@ -29,9 +29,9 @@ def wait_for_shared_pool(guest, cpus):
 
 
 @contextmanager
-def pinned_pod(guest, cluster):
-    """telco/du, with one busy thread. It gets CPUs 4-5, on NUMA node 1."""
-    with running(guest, cluster, "telco", "du", pod_spec("2", SPIN)) as container:
+def pinned_pod(guest, cluster, spec=None):
+    """telco/du, by default with one busy thread. It gets CPUs 4-5, on NUMA node 1."""
+    with running(guest, cluster, "telco", "du", spec or pod_spec("2", SPIN)) as container:
         wait_for_shared_pool(guest, "6-7")
         yield container
     wait_for_shared_pool(guest, "4-7")
@@ -58,13 +58,26 @@ def busy_service(guest, name, cpus, percent, script=SPIN):
 
 
 @contextmanager
+def moved(guest, pid, cpus, afterwards):
+    guest.run(f"taskset -pc {cpus} {pid}")
+    try:
+        yield
+    finally:
+        guest.run(f"taskset -pc {afterwards} {pid}")
+
+
 def busy_pod_on_platform(guest, cluster):
-    """monitor/logstash, with one busy thread. Yields its cgroup."""
+    return busy_pod_on(guest, cluster, PLATFORM_CPUS)
+
+
+@contextmanager
+def busy_pod_on(guest, cluster, cpus):
+    """monitor/logstash, with one busy thread and a rewritten cpuset. Yields its cgroup."""
     with running(guest, cluster, "monitor", "logstash", pod_spec(script=SPIN)) as container:
         # Kubelet writes the cpuset once more after the start, which would undo this.
         updated = f"grep 'UpdateContainerResources.*{container.id}.*returns' /var/log/daemon.log"
         eventually(lambda: guest.run(updated), 200)
-        guest.write(f"{container.cgroup}/cpuset.cpus", PLATFORM_CPUS)
+        guest.write(f"{container.cgroup}/cpuset.cpus", cpus)
         yield container.cgroup
 
 

@@ -20,23 +20,40 @@ def read_counters(guest, cpus, cgroups):
     return {"busy": busy, "total": busy + idle + iowait + steal, **dict(zip(cgroups, used))}
 
 
-def who_and_kernel(guest, cpus, cgroups, *arguments, through=None):
-    """The answer of `who`, and by the kernel how busy the CPUs were and each cgroup's share of that.
+def _watched(through, read, arguments):
+    """The result of `who`, by how much each counter went up meanwhile, and in how many seconds.
 
-    Each cgroup must run only on those CPUs. The kernel's period is the last part of the command, as `who` scans
-    before it samples.
+    The kernel's period is the last part of the command, as `who` scans before it samples.
     """
     readings = []
     with ThreadPoolExecutor() as pool:
-        command = pool.submit((through or guest).audit, "who", "-f", "json", "--sample", SAMPLE_SECONDS, *arguments)
+        command = pool.submit(through.audit, "who", "-f", "json", "--sample", SAMPLE_SECONDS, *arguments)
         while not command.done():
-            readings.append((time.monotonic(), read_counters(guest, cpus, cgroups)))
+            readings.append((time.monotonic(), read()))
             time.sleep(2)
     result = command.result()
     assert result.status == 0, result.stderr
     end, last = readings[-1]
-    first = next(counters for when, counters in reversed(readings) if end - when >= SAMPLE_SECONDS)
-    spent = {key: last[key] - first[key] for key in last}
+    start, first = next((when, counters) for when, counters in reversed(readings) if end - when >= SAMPLE_SECONDS)
+    return result, {key: last[key] - first[key] for key in last}, end - start
+
+
+def who_and_rates(guest, commands, *arguments):
+    """The answer of `who`, and the rise a second of the number that each command prints in the guest."""
+
+    def read():
+        return dict(zip(commands, map(float, guest.run("; ".join(commands.values()) or "true").split())))
+
+    result, risen, seconds = _watched(guest, read, arguments)
+    return result.json, {name: risen[name] / seconds for name in commands}
+
+
+def who_and_kernel(guest, cpus, cgroups, *arguments, through=None):
+    """The answer of `who`, and by the kernel how busy the CPUs were and each cgroup's share of that.
+
+    Each cgroup must run only on those CPUs.
+    """
+    result, spent, _ = _watched(through or guest, lambda: read_counters(guest, cpus, cgroups), arguments)
     # /proc/stat counts timer ticks, and a guest that waits for a real CPU loses some. The cgroups lose no time.
     busy = max(spent["busy"], sum(spent[name] for name in cgroups))
     return result.json, 100 * spent["busy"] / spent["total"], {name: 100 * spent[name] / busy for name in cgroups}
