@@ -84,6 +84,19 @@ def test_capture_3():
     }
 
 
+def test_capture_4():
+    sample = SAMPLES / "capture-4.tar.gz"
+    assert problems(scan(sample).host) == ["warning remote-device ran/du-0"]
+    found = cpuaudit("who", sample, "--pod", "ran/du-0", "-f", "json").json
+    assert [each["value"] for each in found["tuning"]] == ["no", "yes", "yes", "performance"]
+    assert [line["check"] for line in found["checklist"] if line["status"] == "not ok"] == ["devices", "cache"]
+
+
+def test_an_earlier_capture_does_not_clear_devices_that_it_left_out():
+    hosts = scan(SAMPLES / "capture-3.tar.gz", "--no-api").hosts
+    assert hosts["worker-0.example"]["rule_runs"]["remote-device"]["outcome"] == "skipped"
+
+
 def test_a_new_kind_of_evidence_needs_a_new_capture_format():
     assert (saved.FORMAT, len(Kind)) == (4, 49)
 
