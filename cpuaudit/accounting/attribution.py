@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -34,6 +34,7 @@ class Attribution:
     interrupts: list[InterruptUse]
     own_seconds: float = 0  # cpuaudit's
     uncertainty: float = 0  # this much of the unattributed time may be an error of measurement, or cpuaudit's too
+    suspects: Sequence[str] = ()  # short-lived processes of some of these used unattributed time
 
     @property
     def is_sampled(self) -> bool:
@@ -60,21 +61,26 @@ def attribute(node: Node, cpus: CpuSet, readings: Readings) -> Attribution:
     uses = [
         meter.use_of(each) for each in occupants if each.kind != "process" or each.processes.keys() - readings.own_pids
     ]
-    times, own, uncertainty = readings.cpu_times(cpus), 0.0, 0.0
-    if readings.is_sampled and times:
-        # Its own time on these CPUs is a guess, so it takes none from what was measured.
-        own_share = _own_share(node, cpus, readings)
-        measured = _sum_of([use for use in uses if not use.is_estimate])
-        own = min(readings.own_seconds * own_share, max(times.busy - measured, 0))
-        uncertainty = readings.uncertainty(times.busy, cpus) + (readings.own_seconds - own if own_share else 0)
-        # Busy time is counted at timer ticks, which work that wakes in step with them makes too high.
-        uncertainty += max(times.total - (readings.period or 0) * len(cpus), 0)
-        uses = _fitted(_with_short_lived_placed(uses, readings, times, own, uncertainty), times.busy - own)
-    uses = [use for use in uses if use.occupant.cpus & cpus or use.seconds]
+    found = Attribution(cpus, readings.period, readings.cpu_times(cpus), uses, list(_interrupts(node, cpus, readings)))
+    if found.times and found.period:
+        found = _with_own_time(found, found.times, readings, _own_share(node, cpus, readings))
+        found = _fitted(_with_short_lived_placed(found, readings))
+    uses = [use for use in found.uses if use.occupant.cpus & cpus or use.seconds]
     uses.sort(key=lambda use: (-(use.seconds or 0), len(use.occupant.cpus), use.occupant.name))
     if not readings.is_sampled:
         uses.sort(key=lambda use: (not use.seconds, use.is_roaming))
-    return Attribution(cpus, readings.period, times, uses, list(_interrupts(node, cpus, readings)), own, uncertainty)
+    return replace(found, uses=uses)
+
+
+def _with_own_time(found: Attribution, times: CpuTimes, readings: Readings, share: float) -> Attribution:
+    """Add cpuaudit's own time, and the uncertainty. That time is a guess, so it takes none from what was measured."""
+    measured = _sum_of([use for use in found.uses if not use.is_estimate])
+    own = min(readings.own_seconds * share, max(times.busy - measured, 0))
+    more_of_its_own = readings.own_seconds - own if share else 0
+    # Busy time is counted at timer ticks, which work that wakes in step with them makes too high.
+    counted_twice = max(times.total - (found.period or 0) * len(found.cpus), 0)
+    uncertainty = readings.uncertainty(times.busy) + more_of_its_own + counted_twice
+    return replace(found, own_seconds=own, uncertainty=uncertainty)
 
 
 def _sum_of(uses: list[Use]) -> float:
@@ -88,49 +94,55 @@ def _own_share(node: Node, cpus: CpuSet, readings: Readings) -> float:
     return len(allowed & cpus) / len(allowed)
 
 
-def _with_short_lived_placed(
-    uses: list[Use], readings: Readings, times: CpuTimes, own: float, uncertainty: float
-) -> list[Use]:
+def _with_short_lived_placed(found: Attribution, readings: Readings) -> Attribution:
     """Move the time of short-lived processes to the CPUs whose busy time shows that they ran there.
 
     A cgroup v2 counter does not say on which CPU, so each child was first taken to run where its parent does. One that
     pins itself leaves time unexplained on one side, and more time than was busy on the other.
     """
-    everywhere = readings.cpu_times(readings.all_cpus) or times
-    unexplained_here = times.busy - own - _sum_of(uses)
-    unexplained_elsewhere = everywhere.busy - times.busy - (sum(use.host_seconds for use in uses) - _sum_of(uses))
-    arriving = min(unexplained_here - times.in_interrupts, -unexplained_elsewhere)
+    uses, here = found.uses, found.times or CpuTimes()
+    everywhere = readings.cpu_times(readings.all_cpus) or here
+    unexplained_here = here.busy - found.own_seconds - _sum_of(uses)
+    unexplained_elsewhere = everywhere.busy - here.busy - (sum(use.host_seconds for use in uses) - _sum_of(uses))
+    arriving = min(unexplained_here - here.in_interrupts - readings.lag_on(found.cpus), -unexplained_elsewhere)
     leaving = min(-unexplained_here, unexplained_elsewhere)
-    if arriving > uncertainty:
-        movable = [use for use in uses if use.unplaced_seconds > use.short_lived_seconds]
-        suspects = [use for use in movable if use.had_a_child_here] or movable
-        return _moved(uses, {use: use.unplaced_seconds - use.short_lived_seconds for use in suspects}, arriving)
-    if leaving > uncertainty:
-        return _moved(uses, {use: use.short_lived_seconds for use in uses if use.unplaced_seconds}, -leaving)
-    return uses
+    if arriving > found.uncertainty:
+        return _with_arrivals(found, arriving)
+    if leaving > found.uncertainty:
+        movable = {use: use.short_lived_seconds for use in uses if use.unplaced_seconds}
+        share = min(leaving / (sum(movable.values()) or 1), 1)
+        return replace(found, uses=[_with_short_lived(use, -share * movable.get(use, 0)) for use in uses])
+    return found
 
 
-def _moved(uses: list[Use], movable: dict[Use, float], seconds: float) -> list[Use]:
-    """Add some short-lived time to the uses, or take it off, in proportion to what each has that can move."""
-    scale = max(min(seconds / (sum(movable.values()) or 1), 1), -1)
-    moved = []
-    for use in uses:
-        if change := movable.get(use, 0) * scale:
-            short_lived = use.short_lived_seconds + change
-            use = replace(use, seconds=(use.seconds or 0) + change, short_lived_seconds=short_lived, is_estimate=True)
-        moved.append(use)
-    return moved
+def _with_arrivals(found: Attribution, seconds: float) -> Attribution:
+    """Give short-lived time that came from other CPUs to its owners. Each gets only what the others cannot explain."""
+    movable = {use: more for use in found.uses if (more := use.unplaced_seconds - use.short_lived_seconds) > 0}
+    suspects = {use: more for use, more in movable.items() if use.had_a_child_here} or movable
+    total = sum(suspects.values())
+    certain = {use: max(min(seconds, total) - (total - more), 0) for use, more in suspects.items()}
+    uses = [_with_short_lived(use, certain.get(use, 0)) for use in found.uses]
+    names = [use.occupant.owner for use in sorted(suspects, key=lambda use: abs(suspects[use] - seconds))]
+    return replace(found, uses=uses, suspects=names if len(names) > 1 else ())
 
 
-def _fitted(uses: list[Use], busy: float) -> list[Use]:
+def _with_short_lived(use: Use, change: float) -> Use:
+    if not change:
+        return use
+    short_lived = use.short_lived_seconds + change
+    return replace(use, seconds=(use.seconds or 0) + change, short_lived_seconds=short_lived, is_estimate=True)
+
+
+def _fitted(found: Attribution) -> Attribution:
     """Scale the rows down if they exceed the busy time: the estimates first, then all, as clocks differ a little."""
-    exact = _sum_of([use for use in uses if not use.is_estimate])
-    estimated = _sum_of(uses) - exact
+    busy = (found.times or CpuTimes()).busy - found.own_seconds
+    exact = _sum_of([use for use in found.uses if not use.is_estimate])
+    estimated = _sum_of([use for use in found.uses if use.is_estimate])
     if exact + estimated <= busy:
-        return uses
+        return found
     exact_scale = min(busy / exact, 1) if exact else 1
     estimate_scale = max(busy - exact, 0) / estimated if estimated else 1
-    return [_scaled(use, estimate_scale if use.is_estimate else exact_scale) for use in uses]
+    return replace(found, uses=[_scaled(use, estimate_scale if use.is_estimate else exact_scale) for use in found.uses])
 
 
 def _scaled(use: Use, scale: float) -> Use:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from cpuaudit.accounting import headline
 from cpuaudit.accounting.attribution import Attribution, attribute
@@ -16,6 +17,7 @@ from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.who import Answer, ChecklistLine, CpuUser, InterruptLoad, TuningFact
 from cpuaudit.node import Node, reasons
 from cpuaudit.rules.engine import Judgement
+from cpuaudit.text import listing
 
 _HOST = ""  # a host's label is settled only once all the hosts of a run have been read
 
@@ -55,8 +57,14 @@ def at_cpus(judgement: Judgement, cpus: CpuSet, name: str, readings: Readings) -
     )
 
 
-def at_pod(judgement: Judgement, pod: list[Container], readings: Readings) -> Look:
-    subject = Subject(judgement, pod, readings)
+def at_pods(judgement: Judgement, pods: list[list[Container]], readings: Readings) -> list[Look]:
+    """Look at each of some pods. Those in the shared pool all have the same CPUs, which are measured once."""
+    attribute_once = cache(partial(attribute, judgement.node, readings=readings))
+    return [_at_pod(Subject(judgement, pod, readings, attribute_once)) for pod in pods]
+
+
+def _at_pod(subject: Subject) -> Look:
+    judgement, readings = subject.judgement, subject.readings
     found, name, lines = subject.found, subject.name, checklist.lines_of(subject)
     worst, misplaced = checklist.worst(lines), Misplaced(judgement, found.cpus)
     intruders = {each for line in lines for each in line.intruders}
@@ -65,7 +73,7 @@ def at_pod(judgement: Judgement, pod: list[Container], readings: Readings) -> Lo
         pod=name,
         verdict=worst.status,
         pod_cpus=subject.cpus,
-        placement=[_placement(judgement.node, each) for each in pod],
+        placement=[_placement(judgement.node, each) for each in subject.all_containers],
     )
     return Look(
         answer,
@@ -169,6 +177,8 @@ def _notes(found: Attribution) -> Iterator[str]:
         yield f"an estimate is for something that may also run on other CPUs, and comes from {how}"
     if any(use.short_lived_seconds for use in estimated):
         yield "no counter says on which CPUs short-lived processes ran, so that is inferred from the CPUs' busy time"
+    if found.suspects:
+        yield f"the time that is not attributed may be short-lived processes of any of {listing(found.suspects)}"
     if found.is_sampled and found.times and found.times.in_interrupts > 0.01 * found.times.total:
         share = found.times.in_interrupts / found.times.busy
         yield f"{share:.0%} of the busy time went on interrupts, which is unattributed or charged to what was running"

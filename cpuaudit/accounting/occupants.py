@@ -57,7 +57,7 @@ class Occupants:
         # The scan did not list the per-CPU kernel threads, nor the processes that started after it.
         for tid, task in sorted(readings.second.tasks.items()):
             if tid == task.pid and tid not in self._by_pid and task.last_cpu is not None:
-                row = self._row_for_unlisted(task, task.last_cpu, has_lasted=tid in readings.first.tasks)
+                row = self._row_for_unlisted(task, task.last_cpu)
                 row.processes[tid], self._by_pid[tid] = task.name, row
         for key in readings.second.cgroups:
             if key.endswith(".service"):  # it may have no process now, and still have used time
@@ -86,7 +86,7 @@ class Occupants:
             return self._service(process.unit)
         return self._row(process.pid, "process", process.name or f"PID {process.pid}")
 
-    def _row_for_unlisted(self, task: TaskStat, last_cpu: int, *, has_lasted: bool) -> Occupant:
+    def _row_for_unlisted(self, task: TaskStat, last_cpu: int) -> Occupant:
         if is_kernel_thread(task.pid, task.parent):
             row = self._row(task.pid, "kernel thread", _family_of(task.name))
             if is_per_cpu_thread(task.name, [str(last_cpu)]) and not task.name.startswith("kworker/u"):
@@ -94,7 +94,7 @@ class Occupants:
             return row
         # A child starts in its parent's cgroup, unless the parent is systemd or a runtime's shim.
         parent = self._by_pid.get(task.parent) if task.parent != 1 else None
-        if parent and not parent.name.startswith(("containerd", "crio")) and (parent.cgroup or not has_lasted):
+        if parent and parent.cgroup and not parent.name.startswith(("containerd", "crio")):
             return parent
         return self._row(task.pid, "process", task.name)
 

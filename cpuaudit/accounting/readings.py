@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import cached_property
 
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
@@ -48,8 +49,10 @@ class Readings:
         """Return the times of some CPUs, added up."""
         if not all(cpu in self.second.cpu_times for cpu in cpus):
             return None
-        pairs = [(self.first.cpu_times.get(cpu, CpuTimes(0, 0, 0)), self.second.cpu_times[cpu]) for cpu in cpus]
-        return CpuTimes(*(sum(after[index] - before[index] for before, after in pairs) for index in range(3)))
+        pairs = [(self.first.cpu_times.get(cpu, CpuTimes()), self.second.cpu_times[cpu]) for cpu in cpus]
+        return CpuTimes(
+            *(sum(after[index] - before[index] for before, after in pairs) for index in range(len(CpuTimes())))
+        )
 
     @cached_property
     def all_cpus(self) -> CpuSet:
@@ -63,14 +66,32 @@ class Readings:
         times = self.cpu_times(self.all_cpus)
         return times.total / len(self.all_cpus) if times and times.total else self.samples.seconds
 
-    def uncertainty(self, seconds: float, cpus: CpuSet) -> float:
-        """Return by how much two counters of some work on some CPUs can differ, since no two are read at one moment."""
+    def uncertainty(self, seconds: float) -> float:
+        """Return by how much two counters of the same work can differ, since no two are read at one moment."""
         if not (self.samples and self.period):
             return 0
         busy_cpus = seconds / self.period
-        lagging = min(len(cpus & self._tickless), round(busy_cpus))
-        ticks = 2 * max(math.ceil(busy_cpus), 1)
-        return busy_cpus * self.samples.skew_seconds + lagging * _TICKLESS_LAG_SECONDS + ticks * _TICK_SECONDS
+        return busy_cpus * self.samples.skew_seconds + 2 * max(math.ceil(busy_cpus), 1) * _TICK_SECONDS
+
+    def lag_on(self, cpus: CpuSet) -> float:
+        """Return how much time the threads that never sleep on some tickless CPUs have not been charged yet."""
+        return sum(max(lag, 0) for tid, lag in self._lags.items() if self._last_cpu(tid) in cpus)
+
+    def most_lag_of(self, threads: Iterable[int]) -> float:
+        """Return by how much two counters of some threads can differ, if the kernel updates them in between."""
+        return sum(_TICKLESS_LAG_SECONDS for tid in threads if tid in self._lags)
+
+    @cached_property
+    def _lags(self) -> dict[int, float]:
+        """For each thread that keeps a tickless CPU busy, the part of the sample in which it neither ran nor waited."""
+        if not (self.period and self._tickless):
+            return {}
+        tickless = (tid for tid in self.second.tasks if self._last_cpu(tid) in self._tickless and self.run_seconds(tid))
+        lags = {tid: self.period - self.run_seconds(tid) - (self.wait_seconds(tid) or 0) for tid in tickless}
+        return {tid: lag for tid, lag in lags.items() if lag <= _TICKLESS_LAG_SECONDS}
+
+    def _last_cpu(self, tid: int) -> int:
+        return self.second.tasks[tid].last_cpu or 0
 
     def cgroup(self, key: str | None) -> tuple[CpuStats, CpuStats]:
         return self.first.cgroups.get(key or "", CpuStats()), self.second.cgroups.get(key or "", CpuStats())
@@ -121,17 +142,12 @@ class Readings:
     @cached_property
     def ended_under(self) -> dict[int, list[TaskStat]]:
         """The processes that ended during the sample, by their nearest ancestor that did not."""
-        ended = {tid: task for tid, task in self.first.tasks.items() if tid == task.pid}
-        ended = {pid: task for pid, task in ended.items() if pid not in self.second.tasks}
-        found: dict[int, list[TaskStat]] = {}
-        for task in ended.values():
-            ancestor = task.parent
-            for _ in ended:  # a table that was not read at one instant can hold a cycle
-                if ancestor not in ended:
-                    break
-                ancestor = ended[ancestor].parent
-            found.setdefault(ancestor, []).append(task)
-        return found
+        return _by_lasting_ancestor(self.first, self.second)
+
+    @cached_property
+    def started_under(self) -> dict[int, list[TaskStat]]:
+        """The same for those that started during it."""
+        return _by_lasting_ancestor(self.second, self.first) if self.is_sampled else {}
 
     @cached_property
     def own_pids(self) -> set[int]:
@@ -156,3 +172,17 @@ class Readings:
         started_since = self.own_pids - self.first.tasks.keys()
         running = sum(map(self.run_seconds, self.threads_of(self.own_pids)))
         return self.samples.script_seconds + running + sum(map(self.ended_children_seconds, started_since))
+
+
+def _by_lasting_ancestor(reading: Reading, other: Reading) -> dict[int, list[TaskStat]]:
+    """Group the processes that only one of two readings has, by their nearest ancestor that is not one of them."""
+    passing = {tid: task for tid, task in reading.tasks.items() if tid == task.pid and tid not in other.tasks}
+    found: dict[int, list[TaskStat]] = {}
+    for task in passing.values():
+        ancestor = task.parent
+        for _ in passing:  # a table that was not read at one instant can hold a cycle
+            if ancestor not in passing:
+                break
+            ancestor = passing[ancestor].parent
+        found.setdefault(ancestor, []).append(task)
+    return found

@@ -95,7 +95,7 @@ class Meter:
         if occupant.processes.keys() & readings.own_pids:  # as in ssh.service, where logins have no cgroup each
             total = max(total - readings.own_seconds, min(living, total))
         has_all_threads = readings.is_sampled and readings.second.tasks
-        is_more_than_noise = total - living > readings.uncertainty(living, occupant.cpus)
+        is_more_than_noise = total - living > readings.uncertainty(living) + readings.most_lag_of(by_thread)
         return total, total - living if has_all_threads and is_more_than_noise else 0
 
     def _part_by_cgroup(self, occupant: Occupant) -> _Part | None:
@@ -137,10 +137,9 @@ class Meter:
         return (self._occupants.mask_of(tid) or self._cpus).overlaps(self._cpus)
 
     def _had_a_child_here(self, occupant: Occupant) -> bool:
-        first, second = self._readings.first.tasks, self._readings.second.tasks
-        ended = [child for pid in occupant.processes for child in self._readings.ended_under.get(pid, ())]
-        started = [second[pid] for pid in occupant.processes if pid in second and pid not in first]
-        return any(each.last_cpu is not None and each.last_cpu in self._cpus for each in (*ended, *started))
+        ended, started = self._readings.ended_under, self._readings.started_under
+        children = (each for pid in occupant.processes for each in (*ended.get(pid, ()), *started.get(pid, ())))
+        return any(each.last_cpu is not None and each.last_cpu in self._cpus for each in children)
 
     def _throttled_share(self, occupant: Occupant) -> float | None:
         keys = (occupant.cgroup, occupant.container.pod_uid if occupant.container else None)

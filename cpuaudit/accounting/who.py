@@ -3,121 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
-from cpuaudit.accounting import look
 from cpuaudit.accounting.look import Look
-from cpuaudit.accounting.readings import Readings
-from cpuaudit.accounting.ticket.subject import cpus_of, judged_containers
-from cpuaudit.errors import AuditError, UsageError
-from cpuaudit.model.containers import Container
-from cpuaudit.model.cpuset import CpuSet
+from cpuaudit.accounting.question import Question, Reply
+from cpuaudit.errors import AuditError
 from cpuaudit.model.report import Host
 from cpuaudit.model.who import CheckStatus, WhoResult
-from cpuaudit.node import Node, coverage
-from cpuaudit.rules.engine import Judgement
+from cpuaudit.parsers.kube import Cluster
 from cpuaudit.scanning.scanner import Scanner
-from cpuaudit.sources.source import HostEvidence
 from cpuaudit.text import count, distinct, grouped, listing
-
-
-class _Reply(NamedTuple):
-    """What one host showed."""
-
-    looks: list[Look]
-    gaps: list[str]
-    other_names: list[str]  # of the pods and workloads that it has in the namespace that was asked about
-    lacks_kubelet: bool = False
-
-
-@dataclass(frozen=True)
-class Question:
-    """Which CPUs to look at: some by number, those of a pod or a workload, or by default the platform's."""
-
-    cpus: CpuSet | None
-    pod: str | None  # NAMESPACE/NAME
-    seconds: float
-
-    def __post_init__(self) -> None:
-        if self.cpus is not None and self.pod is not None:
-            raise UsageError("--cpus and --pod each choose the CPUs; give one")
-        if self.pod is not None and not (self.pod.count("/") == 1 and all(self.pod.split("/"))):
-            raise UsageError(f"--pod takes NAMESPACE/NAME, of a pod or of a workload, not {self.pod!r}")
-
-    def put_to(self, evidence: HostEvidence, judgement: Judgement) -> _Reply | None:
-        """Look at one host. None if it has nothing to show."""
-        node = judgement.node
-        if self.pod:
-            return self._about_pods(evidence, judgement, *self.pod.split("/"))
-        has_kubelet = coverage.has_kubelet(node)
-        if not (has_kubelet or node.parsed.processes or node.parsed.interrupts):
-            return None
-        cpus, name = self._cpus_on(node)
-        readings, gaps = self._read(evidence)
-        if not has_kubelet:  # the scan gave up on this host, so nothing else reports what it lost
-            gaps += (gap.text for gap in node.parsed.gaps if gap.vital)
-        return _Reply([look.at_cpus(judgement, cpus, name, readings)], gaps, [], lacks_kubelet=not has_kubelet)
-
-    def _cpus_on(self, node: Node) -> tuple[CpuSet, str]:
-        """Return the CPUs, and what to call them."""
-        if self.cpus:
-            if node.online and not self.cpus <= node.online:
-                raise AuditError(f"it has no online {(self.cpus - node.online).in_words}; its CPUs are {node.online}")
-            return self.cpus, self.cpus.in_words
-        if node.platform is None:
-            raise AuditError("the platform CPUs are unknown; give --cpus or --platform-cpus")
-        return node.platform.value, f"Platform {node.platform.value.in_words}"
-
-    def _about_pods(self, evidence: HostEvidence, judgement: Judgement, namespace: str, name: str) -> _Reply:
-        node = judgement.node
-        live = [each for each in node.containers if each.namespace == namespace and each.state != "exited"]
-        chosen = [each for each in live if each.pod == name] or [each for each in live if _workload_of(each) == name]
-        if not chosen:
-            return _Reply([], [], [each.pod for each in live if each.pod])
-        readings, gaps = self._read(evidence)
-        looks = []
-        for pod in grouped(chosen, lambda each: each.pod):
-            if cpus_of(node, judged_containers(pod)):
-                looks.append(look.at_pod(judgement, pod, readings))
-            else:
-                gaps.append(f"nothing shows the CPUs of {namespace}/{pod[0].pod}")
-        return _Reply(looks, gaps, [])
-
-    def _read(self, evidence: HostEvidence) -> tuple[Readings, list[str]]:
-        """Read the counters. Also say which of them could not be read."""
-        samples = evidence.sample_counters(self.seconds)
-        if samples is None:
-            evidence.add_totals()
-        lost = [missing.reason for missing in samples.second.missing] if samples else []
-        return Readings(evidence.capture, samples), lost
-
-
-def _workload_of(container: Container) -> str | None:
-    return container.workload.name if container.workload else None
 
 
 def ask(scanner: Scanner, question: Question) -> tuple[WhoResult, list[Host]]:
     """Put a question to every target. Also return the hosts, as a scan describes them."""
-    outcomes = scanner.audit(scanner.fetch_cluster(), inspect=question.put_to)
+    cluster = scanner.fetch_cluster()
+    outcomes = scanner.audit(cluster, inspect=question.put_to)
     if scanner.interrupted.is_set():
         raise KeyboardInterrupt
-    replies = [(each.host, each.inspection or _Reply([], [], [])) for each in outcomes]
+    replies = [(each.host, each.inspection or Reply([], [], [])) for each in outcomes]
     looks = sorted((each.on(host.label) for host, reply in replies for each in reply.looks), key=lambda it: it.order)
     gaps = distinct(_gaps(replies))
+    elsewhere = _pods_elsewhere(question, cluster, [host for host, _ in replies])
     if not looks:
-        raise AuditError(gaps[0] if gaps else _why_no_answer(question, replies))
+        raise AuditError(next(iter((*gaps, *elsewhere)), None) or _why_no_answer(question, replies))
     answer = _about_pods(question.pod, looks, gaps) if question.pod else _about_cpus(looks, len(replies))
-    notes = distinct((*_notes(replies), *(note for each in looks for note in each.notes), *scanner.notes))
+    notes = distinct((*elsewhere, *_notes(replies), *(note for each in looks for note in each.notes), *scanner.notes))
     return _joined(answer, looks, gaps, notes), [host for host, _ in replies]
 
 
 def _joined(answer: str, looks: list[Look], gaps: list[str], notes: list[str]) -> WhoResult:
     first = looks[0].answer
+    # Unpinned pods of one workload have the same CPUs, and so the same rows.
+    with_rows = [alike[0] for alike in grouped(looks, lambda each: (each.answer.host, each.answer.cpus))]
     return WhoResult(
         answer=answer,
         verdict=_verdict(looks, gaps),
         cpus=first.cpus,
+        pod_cpus=first.pod_cpus,
         sampled=first.sample_seconds is not None,
         taken_at=first.taken_at,
         sample_seconds=first.sample_seconds,
@@ -127,21 +49,29 @@ def _joined(answer: str, looks: list[Look], gaps: list[str], notes: list[str]) -
         answers=[each.answer for each in looks],
         checklist=[line for each in looks for line in each.checklist],
         tuning=[fact for each in looks for fact in each.tuning],
-        who=[user for each in looks for user in each.users],
-        interrupts=[load for each in looks for load in each.interrupts],
+        who=[user for each in with_rows for user in each.users],
+        interrupts=[load for each in with_rows for load in each.interrupts],
         gaps=gaps,
         notes=notes,
     )
 
 
-def _gaps(replies: list[tuple[Host, _Reply]]) -> Iterator[str]:
+def _pods_elsewhere(question: Question, cluster: Cluster | None, hosts: list[Host]) -> list[str]:
+    """Make a note of the pods that were asked about, and that the API has on no host among the targets."""
+    targets = {name for host in hosts for name in (host.node_name, host.name) if name}
+    pods = (pod for pod in (cluster.pods if cluster else ()) if question.is_about(pod) and pod.node not in targets)
+    names = listing(f"{pod.name} on {pod.node or 'no node yet'}" for pod in pods)
+    return [f"these pods of {question.pod} are on no host that was given: {names}"] if names else []
+
+
+def _gaps(replies: list[tuple[Host, Reply]]) -> Iterator[str]:
     for host, reply in replies:
         if host.evidence_lost and host.gaps and host.status != "offline" and not reply.lacks_kubelet:
             yield f"{host.label}: {host.gaps[0]}"
         yield from (f"{host.label}: {gap}" for gap in reply.gaps)
 
 
-def _notes(replies: list[tuple[Host, _Reply]]) -> Iterator[str]:
+def _notes(replies: list[tuple[Host, Reply]]) -> Iterator[str]:
     for host, reply in replies:
         if host.status == "offline" and host.gaps:
             yield f"{host.label}: {host.gaps[0]}"
@@ -149,7 +79,7 @@ def _notes(replies: list[tuple[Host, _Reply]]) -> Iterator[str]:
             yield f"{host.label} has no sign of a kubelet, so any containers on it are shown as processes"
 
 
-def _why_no_answer(question: Question, replies: list[tuple[Host, _Reply]]) -> str:
+def _why_no_answer(question: Question, replies: list[tuple[Host, Reply]]) -> str:
     if not question.pod:
         return "no host was read"
     others = listing(sorted(name for _, reply in replies for name in reply.other_names))
@@ -166,7 +96,7 @@ def _about_pods(asked_for: str, looks: list[Look], gaps: list[str]) -> str:
     """Give the worst pod's answer, and say how the others are."""
     first = looks[0].answer
     if first.verdict == "ok" and gaps:
-        return f"No disturbance of {asked_for} was found, but some evidence could not be read"
+        return f"No disturbance of {asked_for} was found, but not all of it could be seen: {gaps[0]}"
     if len(looks) == 1:
         return first.answer
     if first.verdict == "ok":

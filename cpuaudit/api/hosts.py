@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from cpuaudit.accounting.capacity import measure
-from cpuaudit.accounting.who import Question, ask
+from cpuaudit.accounting.question import Question
+from cpuaudit.accounting.who import ask
 from cpuaudit.api.arguments import AnyPath, ScanOptions, check_seconds, check_text, path_of, paths_of
 from cpuaudit.errors import UsageError
 from cpuaudit.history import nights
@@ -79,9 +80,9 @@ def scan(
 def who(
     *targets: AnyPath, cpus: CpuSet | str | None = None, pod: str | None = None, sample: float = 3, **options: Any
 ) -> WhoResult:
-    """Say what runs on some CPUs, or what disturbs a pod, as `cpuaudit who` does. `options` are those of `scan`.
+    """Say what runs on some CPUs, or what disturbs a pod, as `cpuaudit who` does.
 
-    It raises AuditError if no host gives an answer.
+    `options` say what to scan, as for `scan`. It raises AuditError if no host gives an answer.
     """
     check_seconds("sample", sample, 3600)
     check_text("pod", pod)
@@ -93,7 +94,7 @@ def who(
 
 
 def capacity(*targets: AnyPath, **options: Any) -> CapacityResult:
-    """Say what is left for pinned pods, as `cpuaudit capacity` does. `options` are those of `scan`."""
+    """Say what is left for pinned pods, as `cpuaudit capacity` does. `options` say what to scan, as for `scan`."""
     with uninterrupted(ScanOptions(**options).request(targets)) as scanner:
         return measure(scanner)
 
@@ -105,7 +106,10 @@ def plan(
     settings: Mapping[str, str | CpuSet] | None = None,
     **options: Any,
 ) -> Report:
-    """Predict where pods would run, as `cpuaudit plan` does. `settings` are --set; `options` are those of `scan`."""
+    """Predict where pods would run, as `cpuaudit plan` does.
+
+    `settings` are those of --set. `options` say what to scan, as for `scan`.
+    """
     check_text("into", into)
     if not isinstance(settings, (Mapping, type(None))):
         raise UsageError(f"settings must be a dict, such as {{'platform-cpus': '0-3'}}, not {settings!r}")

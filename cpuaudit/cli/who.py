@@ -32,10 +32,11 @@ def command(
     started. It takes the same targets as scan.
     """
     from cpuaudit.accounting import who
+    from cpuaudit.accounting.question import Question
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.scanning.scanner import Scanner
 
-    question = who.Question(options.cpu_list("--cpus", cpus), pod, sample)
+    question = Question(options.cpu_list("--cpus", cpus), pod, sample)
     request = options.request(sample_seconds=sample, **given)
     output = Output(format_name, paths, request.input_files, _FORMATS)
     with Scanner(request, TerminalProgress()) as scanner:

@@ -13,11 +13,15 @@ HIGHEST_CPU = 16383  # Linux stops at 8191, but one vendor's kubelet stores 1000
 _RANGE = re.compile(r"\s*([0-9]{1,20})(?:-([0-9]{1,20}))?\s*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class CpuSet:
     """An immutable set of CPU numbers. It can be compared with text, as in `cpus == "4-5"` or `cpus <= "2-31"`."""
 
-    mask: int = 0
+    mask: int
+
+    def __init__(self, cpus: int | str = 0) -> None:
+        """Make one from a bit mask, or from text."""
+        object.__setattr__(self, "mask", CpuSet.parse(cpus).mask if isinstance(cpus, str) else cpus)
 
     @staticmethod
     @lru_cache(maxsize=4096)

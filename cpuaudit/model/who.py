@@ -94,6 +94,7 @@ class WhoResult:
     answer: str
     verdict: Optional[CheckStatus]  # None unless a pod was asked about
     cpus: CpuSet
+    pod_cpus: Optional[CpuSet]
     sampled: bool
     taken_at: Optional[str]
     sample_seconds: Optional[float]

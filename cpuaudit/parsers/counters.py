@@ -21,9 +21,10 @@ _PS_TIME = re.compile(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)")
 class CpuTimes(NamedTuple):
     """One CPU's seconds."""
 
-    busy: float
-    total: float
-    in_interrupts: float  # a part of `busy`
+    busy: float = 0
+    total: float = 0
+    in_interrupts: float = 0  # a part of `busy`
+    stolen: float = 0  # by a hypervisor
 
 
 class TaskStat(NamedTuple):
@@ -56,7 +57,7 @@ def cpu_times(items: list[Item]) -> dict[int, CpuTimes]:
         for cpu, numbers in re.findall(r"(?m)^cpu(\d+)((?: \d+){8})", item.text):
             user, nice, system, idle, iowait, irq, softirq, steal = (int(n) / _TICKS_A_SECOND for n in numbers.split())
             busy = user + nice + system + irq + softirq
-            found[int(cpu)] = CpuTimes(busy, busy + idle + iowait + steal, irq + softirq)
+            found[int(cpu)] = CpuTimes(busy, busy + idle + iowait + steal, irq + softirq, steal)
     return found
 
 

@@ -55,7 +55,7 @@ def _nodes_by_id(device_ids: Any) -> dict[str, str]:
     nodes: dict[str, list[str]] = {}
     for node, ids in by_node.items():
         for device_id in ids or ():
-            nodes.setdefault(str(device_id), []).extend([str(int(node))] if node != _NO_NODE else [])
+            nodes.setdefault(str(device_id), []).extend([node] if int(node) >= 0 else [])
     return {device_id: ",".join(numbers) for device_id, numbers in nodes.items()}
 
 

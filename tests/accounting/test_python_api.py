@@ -81,4 +81,4 @@ def test_a_cpu_set_is_checked_against_text():
     cpus = CpuSet.parse("4-5")
     assert cpus == "4-5" and cpus == "5,4" and cpus != "4-6" and cpus != "four" and cpus != 48
     assert cpus <= "4-7" and cpus >= "5" and not cpus <= "5-7" and [cpus] == ["4-5"]
-    assert len({cpus, CpuSet.of([4, 5])}) == 1
+    assert len({cpus, CpuSet.of([4, 5]), CpuSet("4,5")}) == 1

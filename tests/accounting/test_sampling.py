@@ -158,6 +158,14 @@ def test_of_two_services_that_fork_the_one_whose_child_was_seen_there_is_named(w
     assert used(found) == [("nightly.service", 4, True)]
 
 
+def test_a_process_that_starts_during_the_sample_has_its_own_row(watch):
+    def counters(step):
+        shell = {**process(500, "bash", "0-1"), **task_stat(500, "bash", 1)}
+        return {**shell, **(task_stat(700, "burn", 4, parent=500) if step else {})}
+
+    assert used(watch(Host([DNS]), counters, {0: 4})) == [("burn", 4, True)]
+
+
 def test_a_service_with_no_process_left_still_has_its_time(watch):
     def counters(step):
         return {**task_stat(1, "systemd", 1), **service_usage("logrotate", 2 * step)}

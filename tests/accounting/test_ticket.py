@@ -12,6 +12,7 @@ from tests.support.hosts import SECRET, Container, Host, healthy, replica, witho
 from tests.support.kernel import (
     LOW_LATENCY,
     cgroup_file,
+    cpu_times,
     devices,
     interrupt,
     interrupt_counts,
@@ -136,7 +137,10 @@ def test_a_container_on_a_sibling_thread(ask):
 )
 def test_an_interrupt_counts_by_how_often_it_fired(ask, device, fired, status):
     def more(step):
-        return {**interrupt(201, device, "5"), **interrupt_counts(node(), {(201, device): {5: 1 + fired * step}})}
+        return {
+            **interrupt(201, device, "5", "4-5"),
+            **interrupt_counts(node(), {(201, device): {5: 1 + fired * step}}),
+        }
 
     found = ask(more)
     assert "interrupts" in lines(found, status)
@@ -154,12 +158,123 @@ def test_children_that_pin_themselves_are_named_by_their_service(ask):
 
 def test_time_that_no_counter_explains(ask):
     answer = ask(busy={4: 10, 5: 4})["answer"]
-    assert answer == "ran/du-0 is disturbed: work that no counter accounts for took 4.00 s (40% of a CPU)"
+    assert answer == "ran/du-0 is disturbed: work that no counter places took 4.00 s (40% of a CPU)"
 
 
 def test_the_lag_of_a_tickless_cpus_counters_is_no_intruder(ask):
     assert ask(lambda step: {f"{SYSFS}/nohz_full": "2-15\n"}, seconds=9.1)["verdict"] == "ok"
     assert ask(seconds=9.1)["verdict"] == "not ok"
+
+
+def test_time_that_a_tickless_thread_waited_for_is_no_lag(ask):
+    found = ask(lambda step: {f"{SYSFS}/nohz_full": "2-15\n"}, seconds=9.1, waited=0.9)
+    assert found["answer"] == "ran/du-0 is disturbed: work that no counter places took 900 ms (9% of a CPU)"
+
+
+def test_leftover_time_that_may_be_noise_is_not_seen(ask):
+    assert "use a longer --sample" in lines(ask(busy={4: 10, 5: 0.52}), "not seen")["unattributed"]
+
+
+def test_of_two_services_that_fork_neither_is_blamed_on_a_guess(ask):
+    def more(step):
+        files = {}
+        for pid, name, seconds in ((500, "innocent", 9), (600, "guilty", 1)):
+            files.update(
+                {**service(pid, name, "0-1"), **task_stat(pid, name, 1), **service_usage(name, seconds * step)}
+            )
+        return files
+
+    assert ask(more, {0: 9, 4: 10, 5: 1})["answer"].endswith(
+        "took 1.00 s (10% of a CPU); it may be short-lived processes of any of guilty.service, innocent.service"
+    )
+
+
+@pytest.mark.parametrize(
+    ("column", "words"), [(7, "interrupts took 300 ms of CPU 5"), (8, "the hypervisor took 3.00 s")]
+)
+def test_time_in_softirqs_or_stolen_counts_however_many_cpus_the_pod_has(ask, column, words):
+    host = node(replace(DU, entry="2-7", limit="6"))
+
+    def more(step):
+        rows = [row.split() for row in cpu_times(host, 100 + 10 * step, {4: 10 * step})["proc/stat"].splitlines()]
+        ticks = step * {7: 30, 8: 300}[column]
+        rows[6][column], rows[6][4] = str(ticks), str(int(rows[6][4]) - ticks)
+        return {"proc/stat": "".join(f"{' '.join(row)}\n" for row in rows)}
+
+    assert ask(more, host=host)["answer"].startswith(f"ran/du-0 is disturbed: {words}")
+
+
+@pytest.mark.parametrize(
+    ("counts", "status"),
+    [
+        ({(100 + queue, f"eth0-{queue}"): 90 for queue in range(40)}, "not ok"),
+        ({("TLB", "TLB shootdowns"): 200_000}, "not ok"),
+        ({("LOC", "Local timer interrupts"): 40_000, ("RES", "Rescheduling interrupts"): 500}, "ok"),
+        ({(201, "nvme0q1"): 200_000}, "not ok"),  # a queue that other CPUs submit to as well
+    ],
+)
+def test_many_small_interrupts_and_storms_count(ask, counts, status):
+    def more(step):
+        fired = {key: {4: 1 + number * step} for key, number in counts.items()}
+        return {**interrupt(201, "nvme0q1", "4", "0-7"), **interrupt_counts(node(), fired)}
+
+    assert "interrupts" in lines(ask(more), status)
+
+
+def test_the_interrupt_of_its_own_device_is_called_that(ask):
+    name = "vfio-msix[0](0000:18:02.1)"
+
+    def more(step):
+        counts = interrupt_counts(node(), {(201, name): {5: 1 + 500 * step}})
+        return {**devices((DU, "x.io/vf", {"0": ["0000:18:02.1"]})), **counts}
+
+    assert f"({name}) of its own device fired 50/s" in ask(more)["answer"]
+
+
+@pytest.mark.parametrize(
+    ("name", "seconds", "verdict"), [("kcompactd0", 0, "ok"), ("kcompactd0", 2, "not ok"), ("kswapd0", 0, "not ok")]
+)
+def test_on_a_low_latency_host_kcompactd_counts_by_what_it_took(ask, name, seconds, verdict):
+    def more(step):
+        thread = {**kernel_thread(90, name, "0-7"), **task_stat(90, name, seconds * step, parent=2, last_cpu=5)}
+        return {**LOW_LATENCY, **thread}
+
+    assert ask(more, {4: 10, 5: seconds})["verdict"] == verdict
+
+
+@pytest.mark.parametrize("running", [DU, replace(DU, entry=None, limit="500m")])
+def test_a_pinned_container_that_has_exited_is_the_answer(ask, running):
+    host = node(running, replica("ran/du-0", "l2", entry="6-7", limit="2", state="exited"))
+    assert ask(host=host)["answer"] == "ran/du-0 is not fully running: its container l2 holds CPUs, and has exited"
+
+
+def test_a_finished_init_container_is_no_fault(ask):
+    assert (
+        ask(host=node(DU, replica("ran/du-0", "setup", entry="4-5", limit="2", state="exited", init=True)))["verdict"]
+        == "ok"
+    )
+
+
+@pytest.mark.parametrize("state", ["pending", "exited"])
+def test_a_replica_that_is_not_running_keeps_its_workload_from_being_cleared(watch, state):
+    host = node(DU, replica("ran/du-1", entry="6-7", limit="2", state=state))
+    found = watch(host, lambda step: quiet(host, step), {4: 10}, "--pod", "ran/du")
+    assert found["verdict"] == "not seen" and "ran/du-1" in found["answer"]
+
+
+def test_replicas_on_other_hosts_are_named(tmp_path):
+    here, there = node(), node(replica("ran/du-1", entry="4-5", limit="2"), name="worker-9")
+    (tmp_path / "api.json").write_text(
+        json.dumps({"kind": "List", "items": here.objects()["items"] + there.objects()["items"]})
+    )
+    arguments = ("who", here.write(tmp_path / "host"), "--kube-json", tmp_path / "api.json", "-f", "json", "--pod")
+    assert "du-1 on worker-9" in cpuaudit(*arguments, "ran/du").json["notes"][0]
+    assert "du-1 on worker-9" in cpuaudit(*arguments, "ran/du-1").stderr
+
+
+def test_unpinned_pods_of_one_workload_share_their_rows(from_files):
+    found = from_files(node(*(replica(f"shop/web-{n}") for n in range(5))), "--pod", "shop/web", "-f", "json").json
+    assert (len(found["answers"]), sum(row["kind"] == "container" for row in found["who"])) == (5, 5)
 
 
 def test_throttling_that_began_too_lately_for_the_rule(ask):
@@ -168,7 +283,12 @@ def test_throttling_that_began_too_lately_for_the_rule(ask):
 
 
 def test_a_wait_with_no_intruder_points_at_the_pod_itself(ask):
-    assert ask(waited=2)["answer"].endswith("no intruder was seen, so its own threads may be competing")
+    assert ask(waited=2)["answer"].endswith("waited 2.00 s (20.0% of the sample)")  # one thread has no rival
+    host = node(replace(DU, threads=["4", "4"]))
+    rival = ask(
+        lambda step: {**task_stat(1001, "l2", 0, tid=1002), **schedstat(1001, 1, 0, tid=1002)}, None, host, waited=2
+    )
+    assert rival["answer"].endswith("no intruder was seen, so its own threads may be competing")
     probed = ask(lambda step: {**task_stat(1001, "l1", 8 * step), **schedstat(1001, 1 + 8 * step, 2 * step)})
     assert probed["answer"].endswith("its own short-lived processes, such as exec probes, took 2.00 s")
 
@@ -264,7 +384,7 @@ def test_a_host_that_was_not_read_keeps_a_workload_from_being_cleared(watch, tmp
     host = node()
     found = watch(host, lambda step: quiet(host, step), {4: 10}, tmp_path / "broken.tar.gz", "--pod", "ran/du")
     assert (found["verdict"], found["answers"][0]["verdict"]) == ("not seen", "ok")
-    assert found["answer"] == "No disturbance of ran/du was found, but some evidence could not be read"
+    assert found["answer"].startswith("No disturbance of ran/du was found, but not all of it could be seen: ")
 
 
 def test_an_unknown_name_gets_the_namespaces_pods(from_files):

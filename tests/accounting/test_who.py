@@ -133,6 +133,7 @@ def test_the_formats_agree(root, tmp_path):
         ("--pod du-0", 2, "NAMESPACE/NAME"),
         ("--cpus 3-1", 2, "--cpus"),
         ("--sample 0", 2, "--sample"),
+        ("--sample nan", 2, "--sample"),
         ("--pod ran/du-9", 3, "no running pod ran/du-9"),
         ("--cpus 15-16", 3, "no online CPU 16"),
     ],

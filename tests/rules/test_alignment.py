@@ -30,6 +30,7 @@ def messages(host, rule):
         ({"1": [VF]}, None, "1.24.4", True),
         ({"0": [VF]}, None, "1.24.4", False),
         ({"-1": [VF]}, None, "1.24.4", False),
+        ({"-2": [VF]}, None, "1.24.4", False),
         ({"0": [VF], "1": [VF]}, None, "1.24.4", False),
         ({"7": [VF]}, None, "1.24.4", False),  # a node with no CPUs
         ({"-1": [VF]}, 1, "1.24.4", True),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from cpuaudit.accounting.ticket import interrupts, intruders, placement, scheduling
+from cpuaudit.accounting.ticket import interrupts, intruders, leftover, placement, scheduling
 from cpuaudit.accounting.ticket.line import Line, Urgency
 from cpuaudit.accounting.ticket.subject import Subject
 from cpuaudit.text import count, listing
@@ -17,7 +17,7 @@ def lines_of(subject: Subject) -> list[Line]:
         intruders.containers(subject),
         *intruders.host_work(subject),
         interrupts.line(subject),
-        intruders.unattributed(subject),
+        leftover.line(subject),
         scheduling.throttling(subject),
     ]
     is_alone = all(line.status == "ok" for line in causes_of_waiting)

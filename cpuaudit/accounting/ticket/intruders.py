@@ -12,7 +12,7 @@ from typing import NamedTuple
 from cpuaudit.accounting.attribution import Attribution
 from cpuaudit.accounting.misplaced import Sign, signs_of
 from cpuaudit.accounting.occupants import SANDBOXES, OccupantKind
-from cpuaudit.accounting.ticket.line import MOST_NAMED, NEEDS_A_SAMPLE, Check, Line
+from cpuaudit.accounting.ticket.line import MOST_NAMED, NEEDS_A_SAMPLE, Check, Line, with_share
 from cpuaudit.accounting.ticket.subject import Subject
 from cpuaudit.accounting.use import Use
 from cpuaudit.model.cpuset import CpuSet
@@ -24,12 +24,10 @@ from cpuaudit.rules.overlap import exclusive_overlap
 from cpuaudit.text import count, listing, precise_duration, verb
 
 _LEAST_SHARE = 0.01  # of one CPU for one intruder, or of all the CPUs for all of a kind together
-_LEAST_UNATTRIBUTED_SHARE = 0.05  # of one CPU, beyond the uncertainty of the sample
 
 _CONTAINERS = Check("containers", "Other containers", "is disturbed")
 _PROCESSES = Check("processes", "Host processes", "is disturbed")
 _KERNEL_THREADS = Check("kernel-threads", "Kernel threads", "is disturbed")
-_UNATTRIBUTED = Check("unattributed", "Unattributed time", "is disturbed")
 
 
 class _Intruder(NamedTuple):
@@ -48,6 +46,8 @@ def containers(subject: Subject) -> Line:
 def host_work(subject: Subject) -> Iterator[Line]:
     """Yield the line on the host's processes, and the one on its kernel threads."""
     signs = subject.signs_that_touch_it(exclusive_intruder, reclaim_on_exclusive, split_core)
+    if subject.found.is_sampled:  # StarlingX leaves kcompactd where it is, so only what that took can count
+        signs = [each for each in signs if each.rule is not reclaim_on_exclusive or each.severity != "info"]
     strays = signs_of(subject.judgement, host_off_platform)
     signs += (each for each in strays if each.symptom.cpus and each.symptom.cpus & subject.found.cpus)
     of_processes = [each for each in signs if not all(it.is_kernel_thread for it in each.symptom.processes)]
@@ -100,12 +100,7 @@ def _what_it_took(intruder: _Intruder, period: float) -> str:
     name = use.occupant.described(intruder.pid)
     if use.short_lived_seconds > seconds / 2:  # their parent is the process to look at
         name = f"short-lived processes of {use.occupant.described(min(use.occupant.processes, default=None))}"
-    return f"{name} took {'about ' if use.is_estimate else ''}{_with_share(seconds, period)}"
-
-
-def _with_share(seconds: float, period: float) -> str:
-    share = f"{seconds / period:.0%}" if seconds >= _LEAST_SHARE * period else f"under {_LEAST_SHARE:.0%}"
-    return f"{precise_duration(seconds)} ({share} of a CPU)"
+    return f"{name} took {'about ' if use.is_estimate else ''}{with_share(seconds, period)}"
 
 
 def _without_intruders(subject: Subject, check: Check, others: list[Use]) -> Line:
@@ -127,19 +122,3 @@ def _without_intruders(subject: Subject, check: Check, others: list[Use]) -> Lin
     about = "about " if any(use.is_estimate for use in ran) else ""
     took = precise_duration(sum(use.seconds or 0 for use in ran))
     return check.ok(f"{who} took {about}{took}, which is too little to count")
-
-
-def unattributed(subject: Subject) -> Line:
-    found = subject.found
-    if found.period is None:
-        return _UNATTRIBUTED.not_sampled()
-    if found.times is None or found.unattributed is None:
-        return _UNATTRIBUTED.not_seen("/proc/stat could not be read")
-    seconds = max(found.unattributed - found.times.in_interrupts, 0)
-    least = found.uncertainty + _LEAST_UNATTRIBUTED_SHARE * found.period
-    if seconds > least:
-        value = f"work that no counter accounts for took {_with_share(seconds, found.period)}"
-        return _UNATTRIBUTED.not_ok(value, lost_seconds=seconds)
-    return _UNATTRIBUTED.ok(
-        f"{precise_duration(seconds)}; in this sample, up to {precise_duration(least)} can be noise"
-    )

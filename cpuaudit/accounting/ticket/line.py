@@ -11,10 +11,15 @@ from cpuaudit.accounting.attribution import InterruptUse
 from cpuaudit.accounting.misplaced import Sign
 from cpuaudit.accounting.use import Use
 from cpuaudit.model.who import CheckStatus
-from cpuaudit.text import distinct
+from cpuaudit.text import distinct, precise_duration
 
 NEEDS_A_SAMPLE = "it needs a sample of the running host"
 MOST_NAMED = 3  # intruders, in one line
+
+
+def with_share(seconds: float, period: float) -> str:
+    share = f"{seconds / period:.0%}" if seconds >= 0.01 * period else "under 1%"
+    return f"{precise_duration(seconds)} ({share} of a CPU)"
 
 
 class Urgency(IntEnum):
@@ -23,6 +28,7 @@ class Urgency(IntEnum):
     MISPLACED = auto()  # the pod is not on the CPUs that it should have
     MEASURED = auto()  # it lost time during the sample
     WARNING = auto()
+    RISK = auto()  # an intruder that was not seen at work
     WAITING = auto()  # usually the effect of one of those above
     INFO = auto()
     NOT_SEEN = auto()
@@ -65,9 +71,11 @@ class Check(NamedTuple):
         was_felt: bool,
     ) -> Line:
         """Make a line on some intruders. Unless the sample shows them at work, they are only a risk."""
-        check = self if was_felt else self._replace(trouble="can be disturbed")
-        line = replace(check.not_ok(value, signs, lost_seconds), intruders=intruders)
-        return replace(line, urgency=Urgency.MEASURED) if was_felt else line
+        if was_felt:
+            line = self.not_ok(value, signs, lost_seconds)
+            return replace(line, urgency=min(line.urgency, Urgency.WARNING), intruders=intruders)
+        line = self._replace(trouble="can be disturbed").not_ok(value, signs)
+        return replace(line, urgency=max(line.urgency, Urgency.RISK), intruders=intruders)
 
 
 @dataclass(frozen=True)

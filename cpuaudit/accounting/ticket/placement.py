@@ -21,6 +21,7 @@ from cpuaudit.text import count
 _GRANTED = Check("granted", "CPUs it asked for", "is not pinned as it asked")
 _NOT_ASKED = _GRANTED._replace(title="CPUs of its own", trouble="is not pinned")
 _PLACED = Check("placed", "Runs on them", "is misplaced")
+_STOPPED = _PLACED._replace(trouble="is not fully running")
 _CORES = Check("cores", "Whole cores", "shares a physical core")
 _NUMA = Check("numa", "One NUMA node", "is spread over NUMA nodes")
 _MEMORY = Check("memory", "Local memory", "is denied local memory")
@@ -29,22 +30,27 @@ _CACHE = Check("cache", "One L3 cache", "is spread over L3 caches")
 
 
 def granted(subject: Subject) -> Line:
-    node = subject.node
-    value = subject.of_each(lambda container, cpus: f"{cpus.in_words} ({reasons.why(node, container)})")
+    def with_reason(container: Container, cpus: CpuSet) -> str:
+        return f"{cpus.in_words} ({reasons.why(subject.node, container)})"
+
+    value = subject.of_each(with_reason)
     if signs := [sign for sign in signs_of(subject.judgement, not_pinned) if sign.is_about(subject.all_containers)]:
         return replace(_GRANTED.not_ok(subject.in_words(signs), signs), urgency=Urgency.MISPLACED)
     if any(each.pool == "unknown" for each in subject.containers):
         return _GRANTED.not_seen(value)
     if not subject.is_pinned:
-        return _NOT_ASKED.not_ok(f"it shares {value}")
+        return _NOT_ASKED.not_ok(subject.of_each(lambda each, cpus: f"it shares {with_reason(each, cpus)}"))
     if reason := subject.why_unseen(not_pinned):
-        return _GRANTED.not_seen(f"it was given {value}; to check that, {reason}")
+        return _GRANTED.not_seen(f"{value}; to check that, {reason}")
     return _GRANTED.ok(value)
 
 
 def placed(subject: Subject) -> Line:
     if signs := subject.signs_about_it(*CONTAINER_RULES):
         return replace(_PLACED.not_ok(subject.in_words(signs), signs), urgency=Urgency.MISPLACED)
+    if subject.stopped:
+        value = "; ".join(f"its container {each.name} holds CPUs, and has exited" for each in subject.stopped)
+        return replace(_STOPPED.not_ok(value), urgency=Urgency.MISPLACED)
     if reason := subject.why_unseen(cpuset_drift):
         return _PLACED.not_seen(reason)
     return _PLACED.ok(subject.of_each(lambda each, _: _where_it_runs(subject.node, each)))
@@ -58,7 +64,8 @@ def _where_it_runs(node: Node, container: Container) -> str:
 def aligned(subject: Subject) -> Iterator[Line]:
     """Yield the lines on cores, NUMA nodes and caches."""
     yield _by_rule(subject, _CORES, alignment.split_core, _cores)
-    yield _by_rule(subject, _NUMA, alignment.split_numa, _numa_nodes)
+    numa = _NUMA if len(subject.containers) == 1 else _NUMA._replace(title=f"{_NUMA.title} each")
+    yield _by_rule(subject, numa, alignment.split_numa, _numa_nodes)
     yield _by_rule(subject, _MEMORY, alignment.remote_memory, _memory)
     yield _by_rule(subject, _DEVICES, alignment.remote_device, _devices)
     yield _by_rule(subject, _CACHE, alignment.split_cache, _caches)

@@ -50,6 +50,6 @@ def waiting(subject: Subject, *, is_alone: bool) -> Line:
         value += f"; its own short-lived processes, such as exec probes, took {precise_duration(short_lived)}"
     if longest.seconds < _LEAST_WAITING_SHARE * period:
         return _WAITING.ok(value)
-    if is_alone and not short_lived:
+    if is_alone and not short_lived and len(waits) > 1:
         value += "; no intruder was seen, so its own threads may be competing"
     return replace(_WAITING.not_ok(value), urgency=Urgency.WAITING)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
-from cpuaudit.accounting.attribution import attribute
+from cpuaudit.accounting.attribution import Attribution
 from cpuaudit.accounting.misplaced import Sign, signs_of
 from cpuaudit.accounting.readings import Readings
 from cpuaudit.accounting.use import Use
@@ -17,6 +17,8 @@ from cpuaudit.rules.engine import Judgement
 from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import HostRule
 from cpuaudit.text import distinct
+
+Attributor = Callable[[CpuSet], Attribution]
 
 
 def judged_containers(pod: list[Container]) -> list[Container]:
@@ -34,13 +36,13 @@ def cpus_of(node: Node, containers: list[Container]) -> CpuSet:
 class Subject:
     """One pod on one host."""
 
-    def __init__(self, judgement: Judgement, pod: list[Container], readings: Readings) -> None:
+    def __init__(self, judgement: Judgement, pod: list[Container], readings: Readings, attribute: Attributor) -> None:
         self.judgement, self.node, self.readings = judgement, judgement.node, readings
         self.name = f"{pod[0].namespace}/{pod[0].pod}"
         self.all_containers, self.containers = pod, judged_containers(pod)
         self.cpus = cpus_of(self.node, self.containers)
         self.siblings = self.node.topology.siblings_of(self.cpus)
-        self.found = attribute(self.node, self.cpus | self.siblings, readings)
+        self.found = attribute(self.cpus | self.siblings)
 
     @property
     def is_pinned(self) -> bool:
@@ -49,6 +51,13 @@ class Subject:
     @cached_property
     def own_uses(self) -> list[Use]:
         return [use for use in self.found.uses if use.occupant.container in self.containers]
+
+    @property
+    def stopped(self) -> list[Container]:
+        """Its containers that hold pinned CPUs and should be running, but are not."""
+        own_key, running = self.containers[0].pod_key, {each.name for each in self.all_containers}
+        ended = (each for each in self.node.pinned if each.pod_key == own_key and each.name not in running)
+        return [each for each in ended if each.spec and each.spec.kind != "init"]
 
     @property
     def has_left_its_cpus(self) -> bool:
@@ -86,6 +95,6 @@ class Subject:
 
     def _about(self, container: Container | None, text: str) -> str:
         """Put a container's name before a clause, unless it is plain which one is meant."""
-        if container is None or self.containers == [container]:
+        if container is None or (self.all_containers == [container] and not self.stopped):
             return text
         return f"{container.name if container in self.all_containers else container}: {text}"

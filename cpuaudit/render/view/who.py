@@ -72,7 +72,7 @@ def value_of(line: ChecklistLine) -> str:
 
 
 def users_table(users: list[CpuUser], answers: list[Answer]) -> Table:
-    """Make the table of occupants. What did next to nothing is only named, unless it is out of place or confined there."""
+    """Make the table of occupants. What took almost no time is only named, unless it is misplaced or pinned there."""
     looked_at = {(each.host, each.pod): each.cpus for each in answers}
 
     def is_idle(user: CpuUser) -> bool:
