@@ -10,6 +10,7 @@ from cpuaudit.monitor.monitor import Monitor
 from cpuaudit.render import json_result
 from tests.support.command import cpuaudit, essence, problems, scan
 from tests.support.hosts import Container, Host
+from tests.support.kernel import devices, l3_caches, pci_device
 from tests.support.tools import FIXTURES, run
 
 pytestmark = pytest.mark.slow
@@ -41,6 +42,13 @@ def under_crun():
     return host
 
 
+def with_a_remote_nic():
+    """Only sysfs has its NUMA node, under a path with colons in it."""
+    du, address = Container("ran/du-0", entry="4-7", limit="4"), "0000:af:02.1"
+    files = {**devices((du, "intel.com/sriov", {"-1": [address]})), **pci_device(address, 1)}
+    return Host([du], files={**files, **l3_caches("0-5", "6-7", "8-15")})
+
+
 @pytest.fixture(scope="module")
 def roots(real_node, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parity")
@@ -50,6 +58,7 @@ def roots(real_node, tmp_path_factory):
         case = yaml.safe_load(path.read_text())
         Host(**{**case["healthy"], **case["faulty"]}).write(folder / path.stem)
     under_crun().write(folder / "crun")
+    with_a_remote_nic().write(folder / "remote-nic")
     for root in folder.iterdir():
         (root / LONG_PERIOD).parent.mkdir(parents=True, exist_ok=True)
         (root / LONG_PERIOD).write_text('Environment="PERIOD=--cpu-manager-reconcile-period=10m"\n')

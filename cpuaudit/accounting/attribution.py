@@ -98,13 +98,17 @@ def _with_short_lived_placed(found: Attribution, readings: Readings) -> Attribut
     """Move the time of short-lived processes to the CPUs whose busy time shows that they ran there.
 
     A cgroup v2 counter does not say on which CPU, so each child was first taken to run where its parent does. One that
-    pins itself leaves time unexplained on one side, and more time than was busy on the other.
+    pins itself leaves time unexplained on one side, and more time than was busy on the other. If it was seen on these
+    CPUs, the first is enough.
     """
     uses, here = found.uses, found.times or CpuTimes()
     everywhere = readings.cpu_times(readings.all_cpus) or here
     unexplained_here = here.busy - found.own_seconds - _sum_of(uses)
-    unexplained_elsewhere = everywhere.busy - here.busy - (sum(use.host_seconds for use in uses) - _sum_of(uses))
-    arriving = min(unexplained_here - here.in_interrupts - readings.lag_on(found.cpus), -unexplained_elsewhere)
+    explained = sum(use.host_seconds for use in uses) + readings.own_seconds
+    unexplained_elsewhere = everywhere.busy - explained - unexplained_here
+    arriving = unexplained_here - here.in_interrupts - readings.lag_on(found.cpus)
+    if not any(use.had_a_child_here and use.unplaced_seconds > use.short_lived_seconds for use in uses):
+        arriving = min(arriving, -unexplained_elsewhere)
     leaving = min(-unexplained_here, unexplained_elsewhere)
     if arriving > found.uncertainty:
         return _with_arrivals(found, arriving)

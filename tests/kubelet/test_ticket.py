@@ -86,7 +86,7 @@ class TestOneBusyThread:
         assert (found["who"][0]["name"], found["who"][0]["misplaced"]) == ("poller.service", "exclusive-intruder")
 
     def test_children_that_pin_themselves_and_exit(self, guest, du):
-        script = "while :; do taskset -c 5 timeout 0.4 sh -c 'while :; do :; done'; sleep 0.2; done"
+        script = "while :; do taskset -c 5 timeout 0.8 sh -c 'while :; do :; done'; done"
         with faults.busy_service(guest, "nightly", faults.PLATFORM_CPUS, 100, script):
             found, rates = ask(guest, nightly="awk '/^cpu5/ {print ($2 + $3 + $4) / 100}' /proc/stat")
         assert found["answer"].startswith("telco/du is disturbed: short-lived processes of nightly.service ")

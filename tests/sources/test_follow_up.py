@@ -9,8 +9,8 @@ import pytest
 from cpuaudit.sources import evidence
 from tests.support.cases import write
 from tests.support.command import cpuaudit, problems, scan
-from tests.support.hosts import SECRET, STATE, Container, healthy, misplaced
-from tests.support.kernel import interrupt, process
+from tests.support.hosts import SECRET, STATE, Container, Host, healthy, misplaced
+from tests.support.kernel import devices, interrupt, l3_caches, pci_device, process
 from tests.support.tools import need, unavailable
 
 pytestmark = pytest.mark.slow
@@ -99,11 +99,15 @@ ExecStart=/usr/bin/kubelet $KUBELET_CONFIG_ARGS \\
     --reserved-cpus=${{RESERVED}} $KUBELET_EXTRA_ARGS
 """
 RESERVED_LINE = healthy("edge-1").log_line('"Reserved CPUs not available for exclusive assignment" reserved="0-1"')
+DU, VF = Container("ran/du-0", entry="4-7", limit="4"), "0000:af:02.1"
 MICROK8S = "var/snap/microk8s"
 HOSTS = {
     "StarlingX": misplaced(files={**process(500, "stress-ng", "5"), **interrupt(201, "ice-TxRx-3", "5")}).contents(),
     "StarlingX, with isolated CPUs": healthy(
         "w", Container("t/du-0", request="1", isolcpus="14", entry="15"), isolated="14-15"
+    ).contents(),
+    "StarlingX, with a remote NIC": Host(
+        [DU], files={**devices((DU, "x.io/vf", {"-1": [VF]})), **pci_device(VF, 1), **l3_caches("0-5", "6-15")}
     ).contents(),
     "kubeadm": stock(
         {
