@@ -22,10 +22,13 @@ def render(result: WhoResult, hosts: list[Host], format_name: str, page: TextPag
     return figures.render(_figures(result), format_name)
 
 
+def _usage_tables(result: WhoResult) -> list[Table]:
+    return [view.users_table(result.who, result.answers), view.interrupts_table(result.interrupts, result.answers)]
+
+
 def _figures(result: WhoResult) -> Figures:
     tables = [
-        view.users_table(result.who, result.answers),
-        view.interrupts_table(result.interrupts, result.answers),
+        *_usage_tables(result),
         Table.of("answers", result.answers),
         Table.of("checklist", result.checklist),
         Table.of("tuning", result.tuning),
@@ -46,11 +49,7 @@ def _text(result: WhoResult, page: TextPage) -> str:
             _ticket(page, result, answer, in_brief=True)
         else:
             page.say(f"{answer.host}: {answer.answer}", 2)
-    users, interrupts = (
-        view.users_table(result.who, result.answers),
-        view.interrupts_table(result.interrupts, result.answers),
-    )
-    figures.add_tables(page, [users, interrupts], result.gaps, result.notes)
+    figures.add_tables(page, _usage_tables(result), result.gaps, result.notes)
     return str(page)
 
 
@@ -60,7 +59,7 @@ def _ticket(page: TextPage, result: WhoResult, answer: Answer, *, in_brief: bool
         page.heading(f"Checklist for {view.cpus_in_words(answer)}")
     lines = view.rows_of(answer, result.checklist)
     for line, start in zip(lines, aligned([[each.status, each.title, "|"] for each in lines])):
-        if line.status != "ok" or not in_brief:
+        if line.status == "not ok" or not in_brief:
             tone = None if line.status == "ok" else _TONES[line.status]
             page.say(start[:-1] + view.value_of(line), 2, hang=len(start) - 1, tone=tone)
     if in_brief:
@@ -70,5 +69,5 @@ def _ticket(page: TextPage, result: WhoResult, answer: Answer, *, in_brief: bool
         page.say(f"{fact.setting}: {fact.value or 'not seen'}", 2)
     if len(answer.placement) > 1 or answer.verdict != "ok":
         page.heading("Its containers")
-        for line_of_text in answer.placement:
-            page.say(line_of_text, 2)
+        for sentence in answer.placement:
+            page.say(sentence, 2)

@@ -96,9 +96,12 @@ def _spreads_over_numa_nodes(node: Node) -> bool:
     return node.kubelet.has("distribute-cpus-across-numa") or node.kubelet.has("align-by-socket")
 
 
-_L3_CACHES = inputs.fact(
-    "l3-caches", lambda node: node.topology.l3_caches, f"it needs {Kind.L3_CACHES.title}", Kind.L3_CACHES
-)
+def _shows_pinned_cpus_caches(node: Node) -> bool:
+    pinned = node.online_of(CpuSet.union(entry.value for _, entry in active_entries(node)))
+    return bool(node.topology.l3_caches) and pinned <= CpuSet.union(node.topology.l3_caches)
+
+
+_L3_CACHES = inputs.fact("l3-caches", _shows_pinned_cpus_caches, f"it needs {Kind.L3_CACHES.title}", Kind.L3_CACHES)
 
 
 @rule(

@@ -361,6 +361,12 @@ def test_a_misplaced_pods_cpus_are_not_called_its_own(from_files):
     assert "cores" in lines(found, "not seen")
 
 
+def test_what_is_true_of_every_container_is_said_once(from_files):
+    host = node(*(replica("monitor/beat-0", name, entry="0-1") for name in ("a", "b")))
+    answer = from_files(host, "--pod", "monitor/beat-0").stdout.splitlines()[0]
+    assert answer == "monitor/beat-0 is misplaced: kubelet pinned it to platform CPUs 0-1"
+
+
 def test_a_pod_in_the_shared_pool_is_told_why(from_files):
     found = from_files(node(), "--pod", "shop/web-0", "-f", "json").json
     assert found["answer"].startswith("shop/web-0 is not pinned: it shares CPUs 2-3,6-15 (shared: the pod is Burstable")

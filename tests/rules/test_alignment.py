@@ -107,6 +107,10 @@ def test_split_l3_caches(scanned, caches, expected):
     assert messages(scanned(Host([DU], files=l3_caches(*caches))), "split-cache") == expected
 
 
+def test_caches_that_lack_a_pinned_cpu_prove_nothing(scanned):
+    assert scanned(Host([DU], files=l3_caches("0-5"))).run_of("split-cache").outcome == "skipped"
+
+
 def test_spanning_numa_nodes_and_their_caches_is_one_fault(scanned):
     host = scanned(Host([Container("ran/wide-0", entry="6-9", limit="4")], files=l3_caches("0-7", "8-15")))
     assert [each.rule for each in host.findings] == ["split-numa", "split-cache"] and len(host.remedies) == 1

@@ -1,7 +1,7 @@
 """The lines on the containers, processes and kernel threads that use a pod's CPUs or their sibling threads.
 
 An intruder is what a rule names, or what took a real share of the time during the sample. A rule can only say that
-something may run there, so the sample adds to the rules, and never overrules one.
+something may run there, so the sample adds to the rules, and never overrules an error or a warning.
 """
 
 from __future__ import annotations

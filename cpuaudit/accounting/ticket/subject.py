@@ -16,7 +16,7 @@ from cpuaudit.node import Node
 from cpuaudit.rules.engine import Judgement
 from cpuaudit.rules.inputs import Input
 from cpuaudit.rules.rule import HostRule
-from cpuaudit.text import distinct
+from cpuaudit.text import grouped, listing
 
 Attributor = Callable[[CpuSet], Attribution]
 
@@ -88,13 +88,19 @@ class Subject:
     def of_each(self, describe: Callable[[Container, CpuSet], str]) -> str:
         """Say something of each container and the CPUs that kubelet gave it."""
         given = ((each, value_of(each.assigned) or self.node.runs_on(each) or NO_CPUS) for each in self.containers)
-        return "; ".join(self._about(each, describe(each, cpus)) for each, cpus in given)
+        return self._clauses([(each, describe(each, cpus)) for each, cpus in given])
 
     def in_words(self, signs: Sequence[Sign]) -> str:
-        return "; ".join(distinct(self._about(sign.symptom.container, sign.symptom.message) for sign in signs))
+        return self._clauses([(sign.symptom.container, sign.symptom.message) for sign in signs])
 
-    def _about(self, container: Container | None, text: str) -> str:
-        """Put a container's name before a clause, unless it is plain which one is meant."""
-        if container is None or (self.all_containers == [container] and not self.stopped):
-            return text
-        return f"{container.name if container in self.all_containers else container}: {text}"
+    def _clauses(self, said: list[tuple[Container | None, str]]) -> str:
+        """Join what is said of some containers. Each clause names those that it is about, unless that is the pod."""
+        clauses = []
+        for alike in grouped(said, lambda pair: pair[1]):
+            text, about = alike[0][1], [container for container, _ in alike if container]
+            if not about or (all(each in about for each in self.all_containers) and not self.stopped):
+                clauses.append(text)
+            else:
+                names = (each.name if each.name and each in self.all_containers else str(each) for each in about)
+                clauses.append(f"{listing(names)}: {text}")
+        return "; ".join(clauses)
