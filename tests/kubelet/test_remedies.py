@@ -158,8 +158,8 @@ def test_an_interrupt_on_an_isolated_cpu(guest, operator):
 def test_a_quota_and_remote_memory(guest, cluster, operator):
     with faults.pinned_pod(guest, cluster) as du, faults.throttled(guest, du), faults.remote_memory(guest, du):
         operator.mends(
-            "A CFS quota throttles telco/du, which has CPUs of its own",
             "Containers' cpuset.mems leave out their own NUMA node",
+            "A CFS quota throttles telco/du, which has CPUs of its own",
         )
 
 
