@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from cpuaudit.allocator.hints import REFUSING_POLICIES
-from cpuaudit.model.containers import PINNED_POOLS, Device
+from cpuaudit.model.containers import PINNED_POOLS, Device, Interrupt, Process
 from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import evidence_of, value_of
 from cpuaudit.node import Node
@@ -40,12 +40,7 @@ def split_core(node: Node) -> Iterator[Symptom]:
     )
     for container, entry in active_entries(node):
         siblings = node.topology.siblings_of(entry.value)
-        if not siblings:
-            continue
-        # A sibling that kubelet gives to nobody, such as a spare isolated CPU, can still have the host's work on it.
-        work = HostWork(node, siblings | entry.value | node.isolated)
-        processes = work.processes_on(siblings - owned)
-        routed = work.interrupts_on(siblings - owned, among=siblings)
+        processes, routed = _host_work_on_spare(node, entry.value, siblings, owned)
         if siblings & owned or processes or routed:
             names = [*map(affinity.name_of, processes), *map(str, routed)]
             is_promised = node.kubelet.has("full-pcpus-only") and container.pool == "exclusive"
@@ -61,6 +56,17 @@ def split_core(node: Node) -> Iterator[Symptom]:
                 processes=tuple(processes),
                 interrupts=tuple(routed),
             )
+
+
+def _host_work_on_spare(
+    node: Node, cpus: CpuSet, siblings: CpuSet, owned: CpuSet
+) -> tuple[list[Process], list[Interrupt]]:
+    """Return the host's work on those siblings that kubelet gives to nobody, such as a spare isolated CPU."""
+    spare = siblings - owned
+    if not spare:
+        return [], []
+    work = HostWork(node, cpus | siblings | node.isolated)
+    return work.processes_on(spare), work.interrupts_on(spare, among=siblings)
 
 
 @rule(
