@@ -23,7 +23,7 @@ class Reply(NamedTuple):
 
     looks: list[Look]
     gaps: list[str]
-    other_names: list[str]  # of the pods and workloads that it has in the namespace that was asked about
+    other_names: list[str]  # of the pods that it has in the namespace that was asked about
     lacks_kubelet: bool = False
 
 

@@ -186,19 +186,24 @@ class Output:
         from cpuaudit.render.layout import TextPage
         from cpuaudit.render.who import render
 
-        with self._writing(lambda name: [render(result, hosts, name, TextPage())]):
-            show(render(result, hosts, self._format, TextPage(_terminal_width(), _wants_colour())))
-            for gap in result.gaps:
-                complain(gap)
-        sys.exit(INCOMPLETE if result.gaps else 0)
+        text = render(result, hosts, self._format, TextPage(_terminal_width(), _wants_colour()))
+        self._answer(text, lambda name: render(result, hosts, name, TextPage()), result.gaps)
 
     def figures(self, figures: Figures, *, interrupted: bool = False) -> NoReturn:
-        from cpuaudit.render import figures as renderer
+        from cpuaudit.render.figures import render
 
-        with self._writing(lambda name: [renderer.render(figures, name)]):
-            show(renderer.render(figures, self._format))
-            for gap in figures.gaps:
+        self._answer(
+            render(figures, self._format), lambda name: render(figures, name), figures.gaps, interrupted=interrupted
+        )
+
+    def _answer(
+        self, text: str, text_of: Callable[[str], str], gaps: list[str], *, interrupted: bool = False
+    ) -> NoReturn:
+        """Show an answer that has no verdict, write its files, and exit by whether anything was not seen."""
+        with self._writing(lambda name: [text_of(name)]):
+            show(text)
+            for gap in gaps:
                 complain(gap)
         if interrupted:
             sys.exit(INTERRUPTED)
-        sys.exit(INCOMPLETE if figures.gaps else 0)
+        sys.exit(INCOMPLETE if gaps else 0)

@@ -11,7 +11,7 @@ import re
 from typing import NamedTuple
 
 from cpuaudit.errors import ParseError
-from cpuaudit.model.cpuset import HIGHEST_CPU, NO_CPUS, CpuSet
+from cpuaudit.model.cpuset import NO_CPUS, CpuSet
 from cpuaudit.model.facts import Item
 
 _OPTION = re.compile(r"""(?<!\S)(isolcpus|nohz[_-]full|rcu[_-]nocbs)="?([\w,:/-]*)""")
@@ -31,8 +31,8 @@ def redact_command_line(text: str) -> str:
     return " ".join(f"{name}={value}" for name, value in _OPTION.findall(text.partition(" -- ")[0])) + "\n"
 
 
-def boot_options(item: Item, last_cpu: int = HIGHEST_CPU) -> dict[str, BootOption]:
-    """Read the options by name. One that is absent is there too, with no CPUs."""
+def boot_options(item: Item, last_cpu: int) -> dict[str, BootOption]:
+    """Read the options by name. One that is absent is there too, with no CPUs. `N` in a list means `last_cpu`."""
     found = dict.fromkeys(("isolcpus", "nohz_full", "rcu_nocbs"), BootOption("", NO_CPUS))
     for name, value in _OPTION.findall(item.text):
         listed = _FLAGS.sub("", value).replace("all", "0-N").replace("N", str(last_cpu))

@@ -18,6 +18,7 @@ MOST_NAMED = 3  # intruders, in one line
 
 
 def with_share(seconds: float, period: float) -> str:
+    """Write a time with its share of the sample, such as `3.00 s (30% of a CPU)`."""
     share = f"{seconds / period:.0%}" if seconds >= 0.01 * period else "under 1%"
     return f"{precise_duration(seconds)} ({share} of a CPU)"
 

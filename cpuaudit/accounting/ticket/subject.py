@@ -41,8 +41,7 @@ class Subject:
         self.name = f"{pod[0].namespace}/{pod[0].pod}"
         self.all_containers, self.containers = pod, judged_containers(pod)
         self.cpus = cpus_of(self.node, self.containers)
-        self.siblings = self.node.topology.siblings_of(self.cpus)
-        self.found = attribute(self.cpus | self.siblings)
+        self.found = attribute(self.cpus | self.node.topology.siblings_of(self.cpus))
 
     @property
     def is_pinned(self) -> bool:

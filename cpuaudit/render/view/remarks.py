@@ -13,7 +13,7 @@ from cpuaudit.rules import policy_entries, waivers
 from cpuaudit.text import count, in_natural_order, listing, verb
 
 MOST_OUTLIERS = 5  # hosts that a line names
-_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(.*)")
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d)(:\d\d)?[\d:.]*(.*)")
 
 
 def about_the_part(report: Report) -> str | None:
@@ -26,12 +26,14 @@ def about_the_part(report: Report) -> str | None:
     return sentence
 
 
-def time_in_words(time: str) -> str:
-    """Write an ISO time to the minute. It keeps the zone that it has, since a bundle's has none."""
+def time_in_words(time: str, *, with_seconds: bool = False) -> str:
+    """Write an ISO time to the minute or second. It keeps the zone that it has, since a bundle's has none."""
     match = _ISO_TIME.fullmatch(time)
     if not match:
         return time
-    day, clock, zone = match.groups()
+    day, clock, seconds, zone = match.groups("")
+    if with_seconds:
+        clock += seconds
     return f"{day} {clock} {'UTC' if zone in ('Z', '+00:00') else zone}".strip()
 
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from cpuaudit.model.table import Row, Table, row_of
 from cpuaudit.model.who import Answer, ChecklistLine, CpuUser, InterruptLoad, TuningFact
+from cpuaudit.render.view.remarks import time_in_words
 from cpuaudit.text import listing
 
 R = TypeVar("R", ChecklistLine, TuningFact, CpuUser, InterruptLoad)
@@ -56,9 +57,7 @@ def when(answer: Answer) -> str:
 
 
 def date_of(answer: Answer) -> str | None:
-    if answer.taken_at is None:
-        return None
-    return answer.taken_at.replace("T", " ").replace("+00:00", " UTC")
+    return time_in_words(answer.taken_at, with_seconds=True) if answer.taken_at else None
 
 
 def cpus_in_words(answer: Answer) -> str:
