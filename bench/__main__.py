@@ -10,16 +10,12 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 import cpuaudit
-from bench import growth, history, inputs, plugin
-from bench.scale import many_findings, many_subclouds, plan
+from bench import growth, history, inputs, plugin, scale, ssh
 from bench.timing import CPUAUDIT, in_turn, show, show_ratio
 from cpuaudit.render import render
-from tests.support.hosts import STATE
-from tests.support.sshd import Sshd
 from tests.support.tools import FIXTURES, need
 
 SCAN = [CPUAUDIT, "scan", "--no-api"]
-BY_HAND = f"'sudo cat {STATE}; zcat -f var/log/daemon.log* | grep -F cpumanager'"
 
 
 def start_up(folder):
@@ -28,32 +24,6 @@ def start_up(folder):
     )
     show("--help", helped.seconds, 0.15, " s")
     show("the founding bug", founding.seconds, 0.3, " s")
-
-
-def one_node(folder):
-    with Sshd() as sshd:
-        port = sshd.start()
-        sshd.add("usual", inputs.with_logs(inputs.with_limits(inputs.host("usual", 250, 20)), 10, 20), port)
-        sshd.add("tenfold", inputs.with_logs(inputs.with_limits(inputs.host("tenfold", 2500, 20)), 10, 0), port)
-        usual, tenfold = ([*SCAN, name, *sshd.options] for name in ("usual", "tenfold"))
-        ours, by_hand, larger = in_turn(usual, f"ssh -F {sshd.config} usual {BY_HAND}", tenfold, statuses=(0, 0, 0))
-        show_ratio("SSH, one node", ours, by_hand, 0.5)
-        show_ratio("ten times the containers", larger, ours, 11)
-
-
-def fleet(folder):
-    with Sshd() as sshd:
-        port, names = sshd.start("MaxStartups 200"), [f"worker-{n}" for n in range(100)]
-        for name in names:
-            sshd.add(name, inputs.with_logs(inputs.with_limits(inputs.host(name, 20, 5)), 0.1, 0), port)
-        by_hand = f"printf '%s\\n' {' '.join(names)} | xargs -P 32 -I @ ssh -F {sshd.config} @ {BY_HAND}"
-        scan_all, scan_ten = [*SCAN, *names, *sshd.options], [*SCAN, *names[:10], *sshd.options]
-        ours, theirs, tenth, recording = in_turn(
-            scan_all, by_hand, scan_ten, [*scan_all, "--history", folder / "fleet.db"], statuses=(0, 0, 0, 0), runs=3
-        )
-        show_ratio("SSH, 100 small nodes", ours, theirs, 0.6)
-        show_ratio("ten times the hosts (100 against 10)", ours, tenth, 11)
-        show_ratio("the same 100 with --history", recording, ours, 1.2)
 
 
 def bundle(folder):
@@ -95,10 +65,13 @@ def html(folder):
 
 
 CASES = {
-    case.__name__: case for case in (start_up, one_node, fleet, bundle, big_log, html, plugin.read_cost, plugin.churn)
+    case.__name__: case
+    for case in (
+        *(start_up, ssh.one_node, ssh.fleet, ssh.distant_hosts, ssh.distant_subclouds, ssh.host_cost),
+        *(bundle, big_log, scale.many_findings, scale.many_subclouds, scale.plan, history.history, growth.growth),
+        *(html, plugin.read_cost, plugin.churn),
+    )
 }
-CASES.update(many_findings=many_findings, many_subclouds=many_subclouds, plan=plan, growth=growth.growth)
-CASES.update(history=history.history)
 
 if len(sys.argv) == 2:
     with tempfile.TemporaryDirectory(prefix="cpuaudit-bench-") as scratch:

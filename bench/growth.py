@@ -4,9 +4,11 @@ import json
 import sys
 from pathlib import Path
 
+import yaml
+
 from bench.timing import in_turn, show, show_ratio
 from tests.support import bundles
-from tests.support.hosts import STATE, Container, Host, healthy
+from tests.support.hosts import STATE, Container, Host, healthy, misplaced
 
 CPUAUDIT = Path(sys.executable).with_name("cpuaudit")
 SCAN = [CPUAUDIT, "scan", "--no-api"]
@@ -38,11 +40,34 @@ def capture(folder, count):
     return [CPUAUDIT, "capture", folder / f"hosts-{count}", "--kube-json", api, "-o", folder / "saved.tar.gz"]
 
 
+def paste(folder, count):
+    """One terminal session in which the same commands were run on many hosts."""
+    lines = []
+    for host in map(misplaced, (f"worker-{n}" for n in range(count))):
+        for path in ("etc/platform/worker_reserved.conf", STATE, "var/log/daemon.log"):
+            lines += (f"{host.name}:~$ sudo cat /{path}", host.contents()[path].rstrip())
+    (folder / f"paste-{count}.txt").write_text("\n".join(lines) + "\n")
+    return [*SCAN, folder / f"paste-{count}.txt"]
+
+
+def waivers(folder, count):
+    """A waiver for each host's finding, and as many that match nothing."""
+    entries = [
+        {"rule": "workload-on-platform", "host": f"worker-{n}", "namespace": namespace, "reason": f"ticket {n}"}
+        for n in range(count // 2)
+        for namespace in ("monitor", "gone-*")
+    ]
+    (folder / f"policy-{count}.yaml").write_text(yaml.safe_dump({"waivers": entries}))
+    return [*paste(folder, count // 2), "--policy", folder / f"policy-{count}.yaml", "--fail-on", "never"]
+
+
 def growth(folder):
     for case, command, size, status in (
         ("overlapping entries", overlap, 400, 1),
         ("shims", shims, 400, 0),
         ("hosts captured", capture, 100, 0),
+        ("hosts in a paste", paste, 200, 1),
+        ("waivers and their hosts", waivers, 400, 3),
     ):
         usual, tenfold = in_turn(command(folder, size), command(folder, 10 * size), statuses=(status, status), runs=3)
         show_ratio(f"ten times the {case} ({10 * size:,})", tenfold, usual, 11)

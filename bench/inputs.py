@@ -3,12 +3,21 @@
 import gzip
 import random
 import subprocess
+import sys
+from contextlib import contextmanager
 
 from tests.support import bundles, kernel, manifests
 from tests.support.hosts import Container, Host
 
 MB = 10**6
 PLATFORM = "62-63"  # not among the CPUs that real threads have on a small machine
+_THREADS = """if True:
+    import threading
+    for _ in range(19):
+        threading.Thread(target=threading.Event().wait, daemon=True).start()
+    print(flush=True)
+    input()
+"""
 
 
 def host(name, containers, threads=1, **settings):
@@ -42,6 +51,24 @@ def with_limits(described):
             counters = "usage_usec 81234567\nuser_usec 80000000\nsystem_usec 1234567\nnr_periods 1000\nnr_throttled 0"
             described.files |= kernel.cgroup_file(described, container, "cpu.stat", counters)
     return described
+
+
+def without_processes(described):
+    described.files |= dict.fromkeys(path for path in described.contents() if path.startswith("proc/"))
+    return described
+
+
+@contextmanager
+def real_processes(containers):
+    """For each container, start a pause process and one of 20 threads. Yields their PIDs."""
+    commands = [["sh", "-c", "echo; read x"], [sys.executable, "-S", "-c", _THREADS]] * containers
+    children = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for command in commands]
+    try:
+        yield [child.pid for child in children if child.stdout.readline()]
+    finally:
+        for child in children:
+            child.kill()
+            child.communicate()
 
 
 def log(described, megabytes, seed=0):

@@ -4,7 +4,6 @@ import gc
 import os
 import statistics
 import subprocess
-import sys
 import time
 
 from bench import inputs
@@ -13,56 +12,40 @@ from cpuaudit.monitor.monitor import Monitor
 from cpuaudit.sources.host.folder import Folder
 from tests.support.hosts import Container, healthy
 
-_THREADS = """if True:
-    import threading
-    for _ in range(19):
-        threading.Thread(target=threading.Event().wait, daemon=True).start()
-    print(flush=True)
-    input()
-"""
-
 
 def read_cost(folder):
-    """250 real processes of 20 real threads, and 250 more as their pause containers, read through the real /proc.
+    """250 containers of real processes, read through the real /proc.
 
     They are not in real pod cgroups, so each one's /proc/PID/cgroup is answered with the described host's.
     """
     described = inputs.with_limits(inputs.host("controller-0", 250, cgroup_version=2, driver="systemd"))
-    contents = described.contents()
-    cgroups = [text for path, text in contents.items() if path.endswith("/cgroup") and "kubepods" in text]
-    described.files |= dict.fromkeys(path for path in contents if path.startswith("proc/"))
-    root = described.write(folder / "host")
+    cgroups = [text for path, text in described.contents().items() if path.endswith("/cgroup") and "kubepods" in text]
+    root = inputs.without_processes(described).write(folder / "host")
     (root / "proc").mkdir()
-    commands = [["sh", "-c", "echo; read x"], [sys.executable, "-S", "-c", _THREADS]] * 250
-    children = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for command in commands]
-    answers = {
-        f"/proc/{child.pid}/cgroup": cgroup for child, cgroup in zip(children, cgroups) if child.stdout.readline()
-    }
-    read_small = Folder.read_small
-    Folder.read_small = lambda self, path: answers.get(path, text) if (text := read_small(self, path)) else text
-    subprocess.run(["mount", "--bind", "/proc", root / "proc"], check=True)
-    try:
-        monitor, costs = Monitor(str(root), None, 3), []
-        for second in range(0, 30 * 41, 30):
-            started = time.process_time()
-            reading = monitor.read(second)
-            gc.collect(0)  # what the read put off
-            costs.append(1000 * (time.process_time() - started))
-        assert not any(g.value for g in reading.gauges if ("severity", "error") in g.labels)
-        assert reading.problem is None and sum(g.value for g in reading.gauges if g.name == "containers") == 250
-    finally:
-        Folder.read_small = read_small
-        subprocess.run(["umount", root / "proc"], check=True)
-        for child in children:
-            child.kill()
-            child.communicate()
-    show(
-        "plugin read, 250 containers, 5,000 threads",
-        statistics.mean(costs[1:]),
-        40,
-        " ms",
-        f"of CPU; the first read takes {costs[0]:.0f} ms",
-    )
+    with inputs.real_processes(250) as pids:
+        answers = {f"/proc/{pid}/cgroup": cgroup for pid, cgroup in zip(pids, cgroups)}
+        read_small = Folder.read_small
+        Folder.read_small = lambda self, path: answers.get(path, text) if (text := read_small(self, path)) else text
+        subprocess.run(["mount", "--bind", "/proc", root / "proc"], check=True)
+        try:
+            first, *costs = _read_costs(Monitor(str(root), None, 3))
+        finally:
+            Folder.read_small = read_small
+            subprocess.run(["umount", root / "proc"], check=True)
+    detail = f"of CPU; the first read takes {first:.0f} ms"
+    show("plugin read, 250 containers, 5,000 threads", statistics.mean(costs), 40, " ms", detail)
+
+
+def _read_costs(monitor):
+    costs = []
+    for second in range(0, 30 * 41, 30):
+        started = time.process_time()
+        reading = monitor.read(second)
+        gc.collect(0)  # what the read put off
+        costs.append(1000 * (time.process_time() - started))
+    assert not any(g.value for g in reading.gauges if ("severity", "error") in g.labels)
+    assert reading.problem is None and sum(g.value for g in reading.gauges if g.name == "containers") == 250
+    return costs
 
 
 def _footprint():

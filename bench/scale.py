@@ -5,7 +5,8 @@ import os
 import subprocess
 
 from bench import inputs
-from bench.timing import CPUAUDIT, in_turn, show, show_ratio
+from bench.timing import CPUAUDIT, earlier_release, in_turn, show, show_ratio
+from tests.support import bundles
 from tests.support.hosts import Container, healthy
 
 
@@ -20,17 +21,25 @@ def linked_copies(original, folder, count, name):
     return folder
 
 
+def with_50_findings(name):
+    return healthy(name, *(Container(f"monitor/agent-{n}-7c78c4ffc5-x2x9z", entry="0-1") for n in range(50)))
+
+
 def many_findings(folder):
-    """1,000 folders, each a host with 50 findings."""
-    misplaced = (Container(f"monitor/agent-{n}-7c78c4ffc5-x2x9z", entry="0-1") for n in range(50))
-    hosts = linked_copies(healthy("controller-0", *misplaced).write(folder / "host"), folder / "all", 1000, "root")
-    saved = folder / "saved.json"
-    scan, check = in_turn(
-        [CPUAUDIT, "scan", hosts, "-o", saved], [CPUAUDIT, "check", hosts, "--baseline", saved], statuses=(1, 0), runs=3
-    )
-    for name, cost in (("1,000 hosts, 50,000 findings: scan", scan), ("  check against its result", check)):
-        show(name, cost.seconds, 12, " s")
-        show("    its memory", cost.megabytes, 300, " MB")
+    """1,000 hosts with 50 findings each: as folders, and as one bundle of `collect`."""
+    folders = linked_copies(with_50_findings("controller-0").write(folder / "host"), folder / "all", 1000, "root")
+    names = (f"worker-{n}" for n in range(1000))
+    bundle = folder / "bundle.tar"
+    bundle.write_bytes(bundles.bundle({name: bundles.collected(with_50_findings(name)) for name in names}))
+    earlier = earlier_release(folder)
+    for form, hosts in (("folders", folders), ("a bundle", bundle)):
+        releases = ([CPUAUDIT], folder / "ours.json"), (earlier, folder / "earlier.json")
+        scans = [[*program, "scan", hosts, "-o", saved] for program, saved in releases]
+        checks = [[*program, "check", hosts, "--baseline", saved] for program, saved in releases]
+        costs = in_turn(*scans, *checks, statuses=(1, 1, 0, 0), runs=3)
+        for command, (ours, before) in (("scan", costs[:2]), ("check", costs[2:])):
+            show_ratio(f"50,000 findings from {form}: {command}", ours, before, 0.5)
+            show("  its memory", ours.megabytes, 300, " MB", f"against {before.megabytes:.0f} MB")
 
 
 def plan(folder):

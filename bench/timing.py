@@ -1,5 +1,6 @@
 """Times commands in turn with their baselines, and prints each figure beside its target."""
 
+import compileall
 import statistics
 import subprocess
 import sys
@@ -9,19 +10,30 @@ from typing import NamedTuple
 
 CPUAUDIT = Path(sys.executable).with_name("cpuaudit")
 RUNS = 5
+EARLIER = "6004ce9"  # the release that some targets are measured against
 # A child's peak memory starts from its parent's, so a small process does the forking.
 _LAUNCHER = """if True:
     import os, sys, time
     started = time.perf_counter()
     _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+    cost = time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
     with open(sys.argv[1], "w") as figures:
-        print(time.perf_counter() - started, usage.ru_maxrss / 1024, os.waitstatus_to_exitcode(status), file=figures)
+        print(*cost, os.waitstatus_to_exitcode(status), file=figures)
 """
 
 
 class Cost(NamedTuple):
     seconds: float
+    cpu_seconds: float  # with its children's
     megabytes: float
+
+
+def earlier_release(folder):
+    """Unpack that release from git, and return its `cpuaudit` command."""
+    (folder / EARLIER).mkdir()
+    subprocess.run(f"git archive {EARLIER} cpuaudit | tar -x -C {folder / EARLIER}", shell=True, check=True)
+    compileall.compile_dir(folder / EARLIER, quiet=1)
+    return ["env", f"PYTHONPATH={folder / EARLIER}", CPUAUDIT]
 
 
 def once(command, status):
@@ -32,9 +44,9 @@ def once(command, status):
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )
-        seconds, megabytes, exited = figures.read().split()
+        *cost, exited = figures.read().split()
     assert int(exited) == status, f"{command} exited {exited}: {done.stderr.decode()[-500:]}"
-    return Cost(float(seconds), float(megabytes))
+    return Cost(*map(float, cost))
 
 
 def in_turn(*commands, statuses=(0, 0), runs=RUNS):
@@ -50,5 +62,6 @@ def show(case, value, limit, unit, detail=""):
     )
 
 
-def show_ratio(case, ours, baseline, limit):
-    show(case, ours.seconds / baseline.seconds, limit, "x", f"{ours.seconds:.2f} s against {baseline.seconds:.2f} s")
+def show_ratio(case, ours, baseline, limit, figure="seconds"):
+    ours, baseline = getattr(ours, figure), getattr(baseline, figure)
+    show(case, ours / baseline, limit, "x", f"{ours:.2f} s against {baseline:.2f} s")

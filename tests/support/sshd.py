@@ -84,8 +84,11 @@ class Sshd(ExitStack):
             exec {self._program} -D -E {self.log} -f {config}"""
         self.enter_context(serving(["unshare", "-m", "sh", "-c", script], self.log))
         eventually(lambda: listens(port))
-        self._append("known_hosts", f"[127.0.0.1]:{port} {public(self.host_key)}")
+        self.trust(port)
         return port
+
+    def trust(self, port):
+        self._append("known_hosts", f"[127.0.0.1]:{port} {public(self.host_key)}")
 
     def add(self, alias, host, port, *, sudo="nopasswd", profile="", settings=(), password=None):
         """An account, and an entry in the client's configuration. Returns the host's root."""
