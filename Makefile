@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+unexport PYTHONDONTWRITEBYTECODE  # with it, every process would compile the source again
 
 .PHONY: demo test test-quick test-kubelet bench lint docs dist
 
@@ -8,12 +9,13 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.product
 	$(BIN)/cpuaudit scan --demo -o reports/example.html; test $$? = 1
 
+# Many tests wait for a server or a clock, so two cores keep four workers busy.
 test: $(VENV)/.test
 	tests/install-servers.sh
-	$(BIN)/pytest -q -n auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest -q -n 4 --dist worksteal $(ARGS)
 
 test-quick: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 -m 'not kubelet and not slow' $(ARGS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not kubelet and not slow' $(ARGS)
 
 test-kubelet: $(VENV)/.test
 	tests/install-servers.sh --guest

@@ -3,9 +3,10 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from dataclasses import dataclass
+
+from tests.support import warm_start
 
 COMMAND = [sys.executable, "-m", "cpuaudit"]
 
@@ -42,14 +43,7 @@ class Run:
 
 
 def cpuaudit(*arguments, stdin=b"", env=None, cwd=None):
-    done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        input=stdin,
-        capture_output=True,
-        env={**os.environ, **(env or {})},
-        cwd=cwd,
-        timeout=600,
-    )
+    done = warm_start.run(list(map(str, arguments)), stdin, {**os.environ, **(env or {})}, cwd, timeout=600)
     assert b"Traceback" not in done.stderr and b"internal error" not in done.stderr, done.stderr.decode()
     return Run(done.returncode, done.stdout.decode(), done.stderr.decode())
 
