@@ -79,7 +79,7 @@ def scanning(function: F) -> F:
         ),
         click.option("--accept-new-host-keys", is_flag=True, help="Trust and remember unknown host keys."),
         click.option(
-            "--jobs", type=click.IntRange(1), metavar="N", help="How many hosts to read at once.  [default: 32]"
+            "--jobs", type=click.IntRange(1), metavar="N", help="How many hosts to read at once.  [default: 64]"
         ),
         click.option(
             "--timeout",

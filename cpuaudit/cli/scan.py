@@ -30,13 +30,17 @@ def command(
     A TARGET is [user@]host[:port], a folder or archive of a host's files, a collect bundle, a text file such
     as a pasted bug report, or - for standard input. Passwords are asked for, or taken from CPUAUDIT_PASSWORD.
     """
+    from cpuaudit.scanning import targets
+
+    request = options.request(**given)
+    output = Output(format_name, paths, (*request.input_files, history))
+    head_start = targets.head_start(request)
+
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.scanning.parts import in_namespaces
     from cpuaudit.scanning.scanner import Scanner
 
-    request = options.request(**given)
-    output = Output(format_name, paths, (*request.input_files, history))
-    with Scanner(request, TerminalProgress()) as scanner:
+    with Scanner(request, TerminalProgress(), head_start) as scanner:
         if history is None:
             report = scanner.scan()
         else:

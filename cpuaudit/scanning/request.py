@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from cpuaudit.errors import UsageError
 from cpuaudit.model.policy import Policy
-from cpuaudit.model.report import FailOn
 from cpuaudit.transports.address import SshOptions
+
+if TYPE_CHECKING:
+    from cpuaudit.model.report import FailOn
 
 
 class Allowance(NamedTuple):
@@ -48,7 +50,7 @@ class Request:
     no_api: bool = False
     root: str | None = None
     ssh: SshOptions = field(default_factory=SshOptions)
-    jobs: int = 32
+    jobs: int = 64
     timeout: float = 120
     subclouds: bool = False
     subcloud_patterns: tuple[str, ...] = ()  # that choose among the subclouds

@@ -35,6 +35,7 @@ from cpuaudit.transports.shell import Shell, Transport
 if TYPE_CHECKING:
     from cpuaudit.transports.debug_pod import DebugPods
     from cpuaudit.transports.ssh.client import SshClient
+    from cpuaudit.transports.ssh.head_start import HeadStart
 
 INTERRUPTED = "the scan was interrupted"
 _POD_MARGIN_SECONDS = 30
@@ -43,8 +44,9 @@ _POD_MARGIN_SECONDS = 30
 class Scanner(ExitStack):
     """One run. It holds the connections that the run's targets share, until it is closed."""
 
-    def __init__(self, request: Request, progress: Progress | None = None) -> None:
+    def __init__(self, request: Request, progress: Progress | None = None, head_start: HeadStart | None = None) -> None:
         super().__init__()
+        self._head_start = head_start
         self._targets = targets.classify(request)
         request = replace(request, kube_json=(*request.kube_json, *self._targets.listings))
         if request.debug_pods and not self._targets.addresses:
@@ -81,7 +83,7 @@ class Scanner(ExitStack):
     def _ssh(self) -> SshClient:
         from cpuaudit.transports.ssh.client import SshClient
 
-        client = SshClient(self.request.ssh, self.request.timeout, self.interrupted)
+        client = SshClient(self.request.ssh, self.request.timeout, self.interrupted, self._head_start)
         client.terminal.hush = self.progress.hidden
         self.callback(client.close)
         return client
@@ -91,7 +93,7 @@ class Scanner(ExitStack):
         """Where kubectl, `system` and `--run` run."""
         if not self.request.ssh.via:
             return LocalShell()
-        from cpuaudit.transports.ssh.session import ControllerShell
+        from cpuaudit.transports.ssh.controller_shell import ControllerShell
 
         return ControllerShell(self._ssh.controller, 86400, self.interrupted)
 

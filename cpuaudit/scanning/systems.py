@@ -68,17 +68,17 @@ class SystemTask:
                 return [Outcome(replace(self.failed(str(error)).host, unreachable=isinstance(error, Unreachable)))]
 
     def _audit_hosts(self, client: SshClient) -> list[Outcome]:
-        from cpuaudit.transports.ssh.session import ControllerShell
+        from cpuaudit.transports.ssh.controller_shell import ControllerShell
         from cpuaudit.transports.ssh.transport import ControllerTransport, SshTransport
 
         request, root = self.request, self.request.root or "/"
         shell = ControllerShell(client.controller, request.timeout, self.interrupted)
         controller = Controller(shell, root)
-        cluster = listers.fetch(
-            kubectl.kubectl_lister(shell, root, request.timeout), ("nodes",) if request.no_api else self.resources
-        )
-        own_name = controller.own_name()
-        addresses, unlisted = self._hosts_of(cluster, controller, own_name)
+        with shell.one_session():
+            lister = kubectl.kubectl_lister(shell, root, request.timeout)
+            cluster = listers.fetch(lister, ("nodes",) if request.no_api else self.resources)
+            own_name = controller.own_name()
+            addresses, unlisted = self._hosts_of(cluster, controller, own_name)
         auditor = replace(self.auditor, cluster=cluster if cluster.pods else None)
 
         def job(name: str) -> Job:

@@ -6,12 +6,15 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from cpuaudit.errors import UsageError
 from cpuaudit.scanning.request import Request
-from cpuaudit.sources.archive import streams
 from cpuaudit.text import decode, hide_passwords
 from cpuaudit.transports.address import Address
+
+if TYPE_CHECKING:
+    from cpuaudit.transports.ssh.head_start import HeadStart
 
 _FILE_SUFFIXES = (".txt", ".log", ".json", ".tar", ".gz", ".tgz", ".xz", ".zip", ".zst", ".bz2", ".yaml")
 
@@ -45,7 +48,23 @@ def classify(request: Request) -> Targets:
     return found
 
 
+def head_start(request: Request) -> HeadStart | None:
+    """Start to connect, if a run is of one host that is reached directly. A fleet would hardly notice the gain."""
+    is_direct = not (request.ssh.via or request.ssh.jump or request.debug_pods)
+    if len(request.targets) != 1 or request.names_more_than_targets or not is_direct:
+        return None
+    address = next(iter(classify(request).addresses.values()), None)
+    if address is None:
+        return None
+    request.refuse_contradictions()
+    from cpuaudit.transports.ssh.head_start import HeadStart
+
+    return HeadStart(address, request.ssh, request.timeout)
+
+
 def _is_pod_listing(path: str) -> bool:
+    from cpuaudit.sources.archive import streams  # which `head_start` should not wait for
+
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:

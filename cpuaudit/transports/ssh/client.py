@@ -4,30 +4,26 @@ from __future__ import annotations
 
 import copy
 import getpass
-import logging
-import socket
-import subprocess
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import paramiko
-from paramiko.ssh_exception import IncompatiblePeer
 
 from cpuaudit.errors import AuditError, Unreachable
 from cpuaudit.transports.address import Address, PasswordSource, SshOptions
 from cpuaudit.transports.deadline import Deadline
-from cpuaudit.transports.ssh import host_keys
-from cpuaudit.transports.ssh.config import HostConfig, resolve
+from cpuaudit.transports.ssh import handshake, host_keys, streams
+from cpuaudit.transports.ssh.config import HostConfig, of_target, resolve
 from cpuaudit.transports.ssh.connection import LOST, Connection
+from cpuaudit.transports.ssh.head_start import HeadStart
+from cpuaudit.transports.ssh.jump import JumpHost
 from cpuaudit.transports.ssh.login import Credentials
 from cpuaudit.transports.ssh.password import Account
 from cpuaudit.transports.ssh.terminal import Terminal
-
-logging.getLogger("paramiko").addHandler(logging.NullHandler())  # it would print tracebacks
-logging.getLogger("paramiko").propagate = False
 
 _MOST_HOPS = 8
 _KEEPALIVE_SECONDS = 30
@@ -36,14 +32,17 @@ _KEEPALIVE_SECONDS = 30
 class SshClient:
     """Makes all of one run's SSH connections."""
 
-    def __init__(self, options: SshOptions, timeout: float, interrupted: threading.Event) -> None:
+    def __init__(
+        self, options: SshOptions, timeout: float, interrupted: threading.Event, head_start: HeadStart | None = None
+    ) -> None:
         self.terminal = Terminal()
         self._credentials = Credentials(self.terminal)
         self._options, self._timeout, self._interrupted = options, timeout, interrupted
         self._password = self._credentials.password(PasswordSource())
+        self._head_start = head_start
         self._system: str | None = None
         self._parent: SshClient | None = None
-        self._jumps: dict[tuple[str, ...], Connection | AuditError] = {}
+        self._jumps: dict[tuple[str, ...], JumpHost | AuditError] = {}
         self._jump_locks: dict[tuple[str, ...], threading.RLock] = {}
         self._jump_cleanup = ExitStack()
 
@@ -63,7 +62,7 @@ class SshClient:
             self.terminal.restore()
 
     def forget_failed_jumps(self) -> None:
-        self._jumps = {route: jump for route, jump in self._jumps.items() if isinstance(jump, Connection)}
+        self._jumps = {route: jump for route, jump in self._jumps.items() if isinstance(jump, JumpHost)}
 
     @property
     def _route(self) -> tuple[str, ...]:
@@ -71,7 +70,7 @@ class SshClient:
         return (*jumps, *([self._options.via] if self._options.via else []))
 
     def controller(self) -> Connection:
-        return self._jump(self._route, 0)
+        return self._jump(self._route, 0).connection
 
     @contextmanager
     def connect(self, addresses: list[Address], deadline: Deadline, system: str | None = None) -> Iterator[Connection]:
@@ -91,45 +90,44 @@ class SshClient:
                 raise AuditError(f"{cause} after login; try `ssh {connection.name} true`") from None
 
     def _config(self, address: Address) -> HostConfig:
-        options = self._options
-        address = Address(address.host, address.user or options.user, address.port or options.port)
-        config = resolve(address, options.config, options.identities)
-        if options.via and not address.user and config.user == getpass.getuser():
+        options, head_start = self._options, self._head_start
+        config = head_start.config if head_start and head_start.address == address else of_target(address, options)
+        if options.via and not (address.user or options.user) and config.user == getpass.getuser():
             config = replace(config, user=Address.parse(options.via).user or config.user)
         if self._system and config.hostname == config.alias:
             # Every system has a controller-0, each with a key of its own.
             config = replace(config, known_as=f"{self._system}/{config.known_as}", also_known_as=config.known_as)
         return replace(config, proxy_jump=None) if options.jump == "none" else config
 
-    def _jump(self, route: tuple[str, ...], depth: int) -> Connection:
-        """The connection to a jump host.
-
-        One connection for all targets, which keeps a fleet within the jump host's MaxStartups.
-        """
+    def _jump(self, route: tuple[str, ...], depth: int) -> JumpHost:
+        """Return the last jump host of a route, which all targets share."""
         if self._parent and route != self._route:
             return self._parent._jump(route, depth)
         if depth > _MOST_HOPS:
             raise AuditError("ProxyJump leads round in a circle; check the ssh configuration")
         with self._jump_locks.setdefault(route, threading.RLock()):
             known = self._jumps.get(route)
-            if known is None or (isinstance(known, Connection) and not known.is_alive):
+            if known is None or (isinstance(known, JumpHost) and not known.connection.is_alive):
                 known = self._jumps[route] = self._open_jump(route, depth)
         if isinstance(known, AuditError):
             raise type(known)(str(known))
         return known
 
-    def _open_jump(self, route: tuple[str, ...], depth: int) -> Connection | AuditError:
+    def _open_jump(self, route: tuple[str, ...], depth: int) -> JumpHost | AuditError:
         try:
-            address = Address.parse(route[-1])
-            if route[-1] == self._options.via:
-                address = address._replace(user=address.user or self._options.user)
-            config = resolve(address, self._options.config, self._options.identities)
-            if config.proxy_jump and tuple(config.proxy_jump.split(",")) == route:
-                config = replace(config, proxy_jump=None)  # `Host *` matches the jump host too
-            with Deadline(self._timeout, self._interrupted) as deadline:
-                return self._open(config, route[:-1], deadline, self._jump_cleanup, depth + 1, None)
+            return JumpHost(partial(self._log_in_to_jump, route, depth))
         except AuditError as error:
             return error if self._system else type(error)(f"jump host {route[-1]}: {error}")
+
+    def _log_in_to_jump(self, route: tuple[str, ...], depth: int) -> Connection:
+        address = Address.parse(route[-1])
+        if route[-1] == self._options.via:
+            address = address._replace(user=address.user or self._options.user)
+        config = resolve(address, self._options.config, self._options.identities)
+        if config.proxy_jump and tuple(config.proxy_jump.split(",")) == route:
+            config = replace(config, proxy_jump=None)  # `Host *` matches the jump host too
+        with Deadline(self._timeout, self._interrupted) as deadline:
+            return self._open(config, route[:-1], deadline, self._jump_cleanup, depth + 1, None)
 
     def _open(
         self,
@@ -152,9 +150,7 @@ class SshClient:
             if deadline.expired:
                 raise EOFError
             if not transports or not transports[-1].is_active():
-                transports.append(
-                    self._handshake(config, self._stream(config, route, deadline, cleanup, depth), deadline, cleanup)
-                )
+                transports.append(self._handshake(config, route, deadline, cleanup, depth))
             return transports[-1]
 
         try:
@@ -165,83 +161,27 @@ class SshClient:
         transport.set_keepalive(_KEEPALIVE_SECONDS)
         return Connection(transport, config.alias, config.user, account)
 
+    def _handshake(
+        self, config: HostConfig, route: tuple[str, ...], deadline: Deadline, cleanup: ExitStack, depth: int
+    ) -> paramiko.Transport:
+        """Connect to a host, and verify its key."""
+        transport = self._head_start.take() if self._head_start and self._head_start.config == config else None
+        if transport:
+            deadline.closes(partial(handshake.close, transport))
+        else:
+            transport = handshake.exchange_keys(config, self._stream(config, route, deadline, cleanup, depth), deadline)
+        cleanup.callback(handshake.close, transport)
+        key = transport.get_remote_server_key()
+        host_keys.verify(key, config, self._options.accept_new_host_keys, self.terminal, deadline)
+        return transport
+
     def _stream(
         self, config: HostConfig, route: tuple[str, ...], deadline: Deadline, cleanup: ExitStack, depth: int
     ) -> Any:
         if route:
             with deadline.paused():
                 jump = self._jump(route, depth)
-            return jump.tunnel(config.hostname, config.port, deadline)
+            return jump.tunnel(config.hostname, config.port, deadline, cleanup)
         if config.proxy_command:
-            ours, theirs = socket.socketpair()
-            with theirs:
-                proxy = subprocess.Popen(
-                    ["sh", "-c", f"exec {config.proxy_command}"],
-                    stdin=theirs.fileno(),
-                    stdout=theirs.fileno(),
-                    stderr=subprocess.DEVNULL,
-                )
-            cleanup.callback(proxy.wait)
-            cleanup.callback(proxy.kill)
-            return ours
-        where = f"{config.hostname} port {config.port}"
-        try:
-            connection = socket.create_connection((config.hostname, config.port), deadline.remaining)
-        except (socket.gaierror, UnicodeError):
-            raise Unreachable(
-                f"cannot resolve the name {config.hostname}; check it, or for a file write ./{config.alias}"
-            ) from None
-        except OSError as error:
-            cause = error.strerror or f"timed out after {deadline.seconds:g} s"
-            raise Unreachable(f"cannot connect to {where}: {cause}; check that the host is up and runs sshd") from None
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return connection
-
-    def _handshake(self, config: HostConfig, stream: Any, deadline: Deadline, cleanup: ExitStack) -> paramiko.Transport:
-        transport = paramiko.Transport(stream)
-        # The deadline is the only limit.
-        transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 86400
-        closer = _closer(transport, stream)
-        cleanup.callback(closer)
-        deadline.closes(closer)
-        host_keys.prefer_known_kinds(transport, config)
-        # With any other cipher, paramiko compares each packet's MAC byte by byte in Python.
-        security = transport.get_security_options()
-        security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
-        try:
-            transport.start_client()
-            key = transport.get_remote_server_key()
-        except IncompatiblePeer as error:
-            raise AuditError(
-                f"{error}, so its sshd is too old; scan a bundle, or run `cpuaudit scan --local` there"
-            ) from None
-        except LOST:
-            cause = f"timed out after {deadline.seconds:g} s" if deadline.expired else _last_words(stream)
-            raise Unreachable(
-                f"no SSH greeting from {config.hostname} port {config.port}: {cause}; try `ssh {config.alias}`"
-            ) from None
-        host_keys.verify(key, config, self._options.accept_new_host_keys, self.terminal, deadline)
-        return transport
-
-
-def _closer(transport: paramiko.Transport, stream: Any) -> Callable[[], None]:
-    def close() -> None:
-        # Shutting the socket first wakes paramiko's thread, which close() would otherwise wait for.
-        with suppress(*LOST):
-            stream.shutdown(socket.SHUT_RDWR)
-        with suppress(*LOST):
-            stream.close()
-            transport.close()
-
-    return close
-
-
-def _last_words(stream: Any) -> str:
-    """What `nc` on a jump host had to say."""
-    if isinstance(stream, paramiko.Channel) and stream.recv_stderr_ready():
-        lines = stream.recv_stderr(4096).decode(errors="replace").splitlines()
-        return next(
-            (line for line in reversed(lines) if "nc:" in line.lower() or "ncat:" in line.lower()),
-            "the connection closed",
-        )
-    return "the connection closed"
+            return streams.over_proxy(config.proxy_command, deadline, cleanup)
+        return streams.over_tcp(config, deadline)

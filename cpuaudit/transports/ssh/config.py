@@ -12,10 +12,8 @@ import socket
 import subprocess
 from dataclasses import dataclass
 
-import paramiko
-
 from cpuaudit.errors import UsageError
-from cpuaudit.transports.address import Address
+from cpuaudit.transports.address import Address, SshOptions
 
 _DEFAULTS = {
     "port": ["22"],
@@ -42,6 +40,12 @@ class HostConfig:
     proxy_command: str | None
     proxy_jump: str | None
     also_known_as: str | None = None  # a name under which a key is trusted too, but never found to have changed
+
+
+def of_target(address: Address, options: SshOptions) -> HostConfig:
+    """Return the configuration of a host that is to be scanned. -l and -p apply to those, and not to jump hosts."""
+    address = Address(address.host, address.user or options.user, address.port or options.port)
+    return resolve(address, options.config, options.identities)
 
 
 def resolve(address: Address, config_file: str | None, identities: tuple[str, ...]) -> HostConfig:
@@ -137,6 +141,8 @@ def _ask_openssh(address: Address, config_file: str | None) -> dict[str, list[st
 
 
 def _ask_paramiko(address: Address, config_file: str | None) -> dict[str, list[str]]:
+    import paramiko
+
     try:
         found = paramiko.SSHConfig.from_path(config_file or _own_config()).lookup(address.host)
     except (OSError, paramiko.SSHException) as error:

@@ -69,6 +69,10 @@ class Password:
         """Return whether the password seems to be wrong for a system, and so is no longer sent there."""
         return system in self._rejected_by or (not self._accepted and len(self._rejected_by) >= _MOST_REJECTIONS)
 
+    def may_be_one_time(self, system: str) -> bool:
+        """Return whether a system's login took this password, and nothing has shown that it works a second time."""
+        return self._accepted == {(system, "login")}
+
     def why_not_sent(self, system: str) -> str:
         if system in self._rejected_by:
             return f"the password was not sent, since {self._rejected_by[system]} rejected it"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import selectors
 import threading
 import time
 from collections.abc import Callable
@@ -34,6 +33,15 @@ class RemoteShell:
     def __init__(self, channel: paramiko.Channel, deadline: Deadline, mark: str) -> None:
         self._channel, self._deadline, self._mark = channel, deadline, mark
         self.stdout, self.stderr = bytearray(), bytearray()
+        # select() would cost each session three file descriptors, and a fleet has hundreds of sessions.
+        self._has_input = threading.Event()
+        channel.in_buffer.set_event(self._has_input)
+        channel.in_stderr_buffer.set_event(self._has_input)
+
+    def limit_to(self, deadline: Deadline) -> None:
+        """Put it under a new time limit, after the last one was met."""
+        self._deadline = deadline
+        deadline.closes(self.close)
 
     def close(self) -> None:
         with suppress(*LOST):
@@ -45,24 +53,21 @@ class RemoteShell:
     def read_until(self, is_done: Callable[[], object]) -> bool:
         """Read both streams, which share one window, until `is_done`. Return False if the session ends first."""
         channel = self._channel
-        with selectors.DefaultSelector() as selector:
-            selector.register(channel, selectors.EVENT_READ)
-            while not is_done():
-                has_ended = channel.closed or (channel.eof_received and channel.exit_status_ready())
-                if channel.recv_stderr_ready():
-                    self.stderr += channel.recv_stderr(limits.MIB)
-                elif channel.recv_ready():
-                    self.stdout += channel.recv(limits.MIB)
-                elif has_ended:
-                    return False
-                elif channel.eof_received:
-                    time.sleep(0.005)  # the selector would spin
-                else:
-                    selector.select(0.5)
-                if len(self.stdout) > limits.HOST_BYTES or len(self.stderr) > _MOST_STDERR:
-                    raise AuditError(
-                        "the host sent more output than the limit allows; look at its shell profile and files"
-                    )
+        while not is_done():
+            self._has_input.clear()
+            has_ended = channel.closed or (channel.eof_received and channel.exit_status_ready())
+            if channel.recv_stderr_ready():
+                self.stderr += channel.recv_stderr(limits.MIB)
+            elif channel.recv_ready():
+                self.stdout += channel.recv(limits.MIB)
+            elif has_ended:
+                return False
+            elif channel.eof_received:
+                time.sleep(0.005)  # only the exit status is still to come
+            else:
+                self._has_input.wait(0.5)
+            if len(self.stdout) > limits.HOST_BYTES or len(self.stderr) > _MOST_STDERR:
+                raise AuditError("the host sent more output than the limit allows; look at its shell profile and files")
         return True
 
     def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
@@ -127,20 +132,35 @@ def plain_shell(connection: Connection, deadline: Deadline) -> RemoteShell:
 
 
 def root_shell(connection: Connection, deadline: Deadline) -> Session:
-    """Open a shell as root if sudo allows, and as the user if not."""
+    """Open a shell as root if sudo allows, and as the user if not.
+
+    sudo is first tried without a password, since a prompt that gets no answer counts as a failed login.
+    """
     starter = _Starter(connection, deadline)
     inner = starter.shell_command
-    shell = starter.start(f"exec {inner}" if connection.user == "root" else f"exec env LC_ALL=C sudo -n {inner}")
-    if starter.settle(shell):
-        return Session(shell)
-    if b"password is required" not in shell.stderr and b"authentication is required" not in shell.stderr:
+    # If sudo refuses, which is its status 1, the session goes on with the user's own shell. That saves a round trip.
+    trial = f'env LC_ALL=C sudo -n {inner}; [ $? = 1 ] && echo "{starter.mark}"-refused >&2 && exec sh'
+    shell = starter.start(f"exec {inner}" if connection.user == "root" else f"exec sh -c {quote(trial)}")
+    refusal = f"{starter.mark}-refused\n".encode()
+    shell.read_until(lambda: starter.is_ready(shell) or refusal in shell.stderr[-4096:] or _says_expired(shell))
+    if refusal not in shell.stderr or _says_expired(shell):
+        if starter.settle(shell):
+            return Session(shell)
         return Session(plain_shell(connection, deadline), f"sudo did not work: {_complaint(shell)}")
+    del shell.stderr[shell.stderr.rindex(refusal) :]
+    if b"password is required" in shell.stderr or b"authentication is required" in shell.stderr:
+        return _by_password(connection, deadline, starter, shell)
+    shell.send(_PROLOGUE)
+    return Session(shell, f"sudo did not work: {_complaint(shell)}")
 
+
+def _by_password(connection: Connection, deadline: Deadline, starter: _Starter, shell: RemoteShell) -> Session:
+    """Turn the user's shell into root's, by giving sudo the password."""
     prompt = f"{starter.mark}-password"
 
     def attempt(secret: str) -> bool:
-        nonlocal shell
-        shell = starter.start(f"sudo -S -p {prompt} {inner}")
+        shell.stderr.clear()
+        shell.send(f"exec sudo -S -p {prompt} {starter.shell_command}\n")
 
         def prompts() -> int:
             return shell.stderr.count(prompt.encode())
@@ -156,12 +176,14 @@ def root_shell(connection: Connection, deadline: Deadline) -> Session:
     password, system = connection.account
     who = f"{connection.user}@{connection.name}"
     accepted = password.use("sudo", system, who, deadline, attempt)
+    if accepted is None:
+        shell.send(_PROLOGUE)
+        reason = f"sudo needs a password, and {password.why_not_sent(system)}"
+        return Session(shell, reason, password.is_refused_for(system))
     if accepted and starter.settle(shell):
         return Session(shell)
     shell.close()
-    if accepted is None:
-        reason = f"sudo needs a password, and {password.why_not_sent(system)}"
-    elif accepted:
+    if accepted:
         reason = f"sudo did not work: {_complaint(shell)}"
     else:
         reason = f"sudo rejected the password for {who}; check {password.source}"
@@ -176,27 +198,3 @@ def _complaint(shell: RemoteShell) -> str:
     if b"exec: " in shell.stderr and b"Permission denied" in shell.stderr:
         return "its rule for this user has NOEXEC, so a root shell can run nothing"
     return ShellOutput(1, b"", bytes(shell.stderr[-4096:])).complaint.rpartition("-password")[2]
-
-
-class ControllerShell:
-    """Runs commands on the `--via` controller as the user, each in a session of its own."""
-
-    def __init__(self, connect: Callable[[], Connection], default_timeout: float, interrupted: threading.Event) -> None:
-        self._connect, self._default_timeout, self._interrupted = connect, default_timeout, interrupted
-
-    def run(self, script: str, *, timeout: float | None = None, low_priority: bool = False) -> ShellOutput:
-        connection = self._connect()
-        with Deadline(timeout or self._default_timeout, self._interrupted) as deadline:
-            try:
-                shell = plain_shell(connection, deadline)
-                try:
-                    return shell.run(script, low_priority=low_priority)
-                finally:
-                    shell.close()
-            except (AuditError, *LOST) as error:
-                cause = (
-                    f"it did not end within {deadline.seconds:g} s"
-                    if deadline.expired
-                    else str(error) or "the connection was lost"
-                )
-                return ShellOutput(255, b"", cause.encode())
