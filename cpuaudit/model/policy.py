@@ -3,28 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import date
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from cpuaudit.model.containers import Container, Role
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import Fact, Severity
-
-
-@dataclass(frozen=True)
-class Waiver:
-    """An entry of the policy file that keeps some findings from failing."""
-
-    patterns: dict[str, str]  # for rule, system, host, namespace, workload and container
-    reason: str
-    expires: date | None
-    where: str
-
-    def matches(self, **names: list[str | None]) -> bool:
-        """Whether each of its patterns matches one of the names that are given for that key."""
-        return all(
-            any(fnmatchcase(name or "", pattern) for name in names[key]) for key, pattern in self.patterns.items()
-        )
+from cpuaudit.model.waivers import Waiver, WaiverIndex
 
 
 @dataclass(frozen=True)
@@ -40,6 +25,10 @@ class Policy:
     platform_cpus: dict[str, Fact[CpuSet]] = field(default_factory=dict)  # by host pattern
     severity: dict[str, Severity] = field(default_factory=dict)
     waivers: tuple[Waiver, ...] = ()
+
+    @cached_property
+    def waiver_index(self) -> WaiverIndex:
+        return WaiverIndex(self.waivers)
 
     @property
     def placement_entries(self) -> list[tuple[str, str]]:

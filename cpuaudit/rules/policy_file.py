@@ -10,7 +10,8 @@ import yaml
 from cpuaudit.errors import ParseError
 from cpuaudit.model.cpuset import CpuSet
 from cpuaudit.model.facts import SEVERITIES, Evidence, Fact, Severity
-from cpuaudit.model.policy import Policy, Waiver
+from cpuaudit.model.policy import Policy
+from cpuaudit.model.waivers import WAIVER_KEYS, Waiver
 from cpuaudit.parsers.yaml_file import YamlFile
 from cpuaudit.rules import RULES
 
@@ -25,7 +26,6 @@ _KEYS = (
     "severity",
     "waivers",
 )
-_WAIVER_PATTERNS = ("rule", "system", "host", "namespace", "workload", "container")
 
 
 def load(path: str) -> Policy:
@@ -69,7 +69,7 @@ class _PolicyFile(YamlFile):
         return Fact(cpus, Evidence(self.path, node.start_mark.line + 1, f"{host}: {cpus}"))
 
     def _waiver(self, node: yaml.Node) -> Waiver:
-        fields = self.mapping(node, (*_WAIVER_PATTERNS, "reason", "expires"))
+        fields = self.mapping(node, (*WAIVER_KEYS, "reason", "expires"))
         for required in ("rule", "reason"):
             if required not in fields:
                 raise self.error(node, f"a waiver needs a {required}")
@@ -79,7 +79,7 @@ class _PolicyFile(YamlFile):
         except ValueError:
             raise self.error(fields["expires"], "expected a date such as 2027-03-01") from None
         return Waiver(
-            patterns={key: self.pattern(fields[key]) for key in _WAIVER_PATTERNS if key in fields},
+            patterns={key: self.pattern(fields[key]) for key in WAIVER_KEYS if key in fields},
             reason=self.word(fields["reason"]),
             expires=expires,
             where=f"{self.path}, line {node.start_mark.line + 1}",

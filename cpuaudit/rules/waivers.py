@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import date, timedelta
 
-from cpuaudit.model.policy import Policy, Waiver
+from cpuaudit.model.policy import Policy
 from cpuaudit.model.report import Finding, Host, Report, WaiverResult
+from cpuaudit.model.waivers import Subject, Waiver
 from cpuaudit.rules import RULES
 from cpuaudit.rules.rule import ChangeRule
 
@@ -22,8 +23,10 @@ def applied(host: Host, finding: Finding, policy: Policy | None, today: date) ->
     """
     if policy is None:
         matching = [each for each in (finding.waiver, finding.expired_waiver) if each]
+    elif policy.waivers:
+        matching = list(map(_result_of, policy.waiver_index.matching([_subject_of(host, finding)])))
     else:
-        matching = [_result_of(each) for each in policy.waivers if _covers(each, host, finding)]
+        matching = []
     valid = next((each for each in matching if not _has_expired(each, today)), None)
     expired = matching[0] if matching and not valid else None
     if (valid, expired) == (finding.waiver, finding.expired_waiver):
@@ -58,13 +61,23 @@ def lapsed_notes(report: Report) -> Iterator[str]:
 
 
 def unused_notes(policy: Policy, hosts: list[Host], today: date) -> Iterator[str]:
+    """Yield a note on each waiver that matches no finding. It says whether the rule ran in full on all its hosts."""
+    if not policy.waivers:
+        return
+
+    def matching(subjects: Iterable[Subject]) -> set[int]:
+        return set(map(id, policy.waiver_index.matching(subjects)))
+
+    rules = {waiver.patterns["rule"] for waiver in policy.waivers}
+    used = matching(_subject_of(host, each) for host in hosts for each in host.findings if each.present)
+    not_in_full = ((host, rule) for host in hosts for rule in rules if not host.run_of(rule).is_full)
+    unchecked = matching({**_place_of(host), "rule": [rule]} for host, rule in not_in_full)
+    checked = matching(map(_place_of, hosts)) - unchecked
     for waiver in policy.waivers:
         is_for_check = isinstance(RULES[waiver.patterns["rule"]], ChangeRule)  # a scan cannot tell if it is used
-        if is_for_check or _has_expired(waiver, today):
+        if is_for_check or _has_expired(waiver, today) or id(waiver) in used:
             continue
-        if any(each.present and _covers(waiver, host, each) for host in hosts for each in host.findings):
-            continue
-        if _was_checked(waiver, hosts):
+        if id(waiver) in checked:
             yield f"{NOTE_OPENING}at {waiver.where} is unused: it matches no finding; {_purpose_of(waiver)}"
         else:
             yield (
@@ -88,13 +101,6 @@ def _has_expired(waiver: Waiver | WaiverResult, today: date) -> bool:
     return waiver.expires is not None and str(waiver.expires) < str(today)
 
 
-def _was_checked(waiver: Waiver, hosts: list[Host]) -> bool:
-    """Return whether a waiver's rule ran in full on all the hosts that the waiver is for."""
-    place = replace(waiver, patterns={key: waiver.patterns.get(key, "*") for key in ("system", "host")})
-    its_hosts = [host for host in hosts if place.matches(system=[host.system], host=[host.name, host.label])]
-    return bool(its_hosts) and all(host.run_of(waiver.patterns["rule"]).is_full for host in its_hosts)
-
-
 def _result_of(waiver: Waiver) -> WaiverResult:
     return WaiverResult(waiver.reason, str(waiver.expires) if waiver.expires else None)
 
@@ -104,12 +110,15 @@ def _purpose_of(waiver: Waiver) -> str:
     return f'it was for {subject}, with the reason "{waiver.reason}"'
 
 
-def _covers(waiver: Waiver, host: Host, finding: Finding) -> bool:
-    return waiver.matches(
-        rule=[finding.rule],
-        system=[host.system],
-        host=[host.name, host.label],
-        namespace=[finding.namespace],
-        workload=[finding.workload],
-        container=[finding.container],
-    )
+def _place_of(host: Host) -> Subject:
+    return {"system": [host.system], "host": [host.name, host.label]}
+
+
+def _subject_of(host: Host, finding: Finding) -> Subject:
+    return {
+        **_place_of(host),
+        "rule": [finding.rule],
+        "namespace": [finding.namespace],
+        "workload": [finding.workload],
+        "container": [finding.container],
+    }
