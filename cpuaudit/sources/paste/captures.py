@@ -31,18 +31,27 @@ def captures_of(texts: list[Text]) -> list[Capture]:
     """Make a Capture of each reading in some files that were given together. One reading may be in several files."""
     if not any(text.is_about_a_host or text.host for text in texts) and (nodes := captures_of_nodes(texts)):
         return nodes
+    lenders = _Lenders(texts)
+    return [_capture_of([*reading, *lenders.lend_to(reading)]) for reading in _readings(texts)]
+
+
+def _readings(texts: list[Text]) -> list[list[Text]]:
+    """Group the texts that are parts of one reading."""
     readings: list[list[Text]] = []
+    by_first_file: dict[str, list[list[Text]]] = {}  # no text joins a reading of its own file, which may have thousands
     for text in sorted(texts, key=lambda text: (not _has_snapshot(text), not text.is_about_a_host, not text.host)):
-        fitting = [reading for reading in readings if all(_may_join(text, each) for each in reading)]
+        elsewhere = (reading for name, of_file in by_first_file.items() if name != text.name for reading in of_file)
+        fitting = [reading for reading in elsewhere if all(_may_join(text, each) for each in reading)]
         fitting = [reading for reading in fitting if any(_is_same(text, each) for each in reading)] or fitting
         if not fitting or (len(fitting) > 1 and _has_snapshot(text)):
             readings.append([text])
+            by_first_file.setdefault(text.name, []).append(readings[-1])
             continue
         if len(fitting) > 1:
             text.notes.append(f"{text.name} does not say which of several readings it belongs to, so each uses it")
         for reading in fitting:
             reading.append(text)
-    return [_capture_of([*reading, *_borrowed(reading, texts)]) for reading in readings]
+    return readings
 
 
 def _has_snapshot(text: Text) -> bool:
@@ -61,18 +70,41 @@ def _may_join(text: Text, other: Text) -> bool:
     return all(meaning_of(text.of(kind)[-1]) == meaning_of(other.of(kind)[-1]) for kind in in_both)
 
 
-def _borrowed(reading: list[Text], texts: list[Text]) -> Iterator[Text]:
-    """Yield what a reading lacks, and another of that host in the same file has: settings are seldom shown twice."""
-    own = reading[0]
-    has = {kind for text in reading for kind in (*text.items, *(kind for kind, _ in text.file_lines))}
-    for other in texts:
-        if other is own or other.name != own.name or identity.are_different_names(own.host, other.host):
-            continue
-        if _is_same(own, other) or not (own.reading.pods and other.reading.pods):
-            items = {kind: held for kind, held in other.items.items() if kind not in (*has, *_OF_ONE_MOMENT)}
-            lines = [(kind, line) for kind, line in other.file_lines if kind not in (*has, *_OF_ONE_MOMENT)]
-            has.update(items, (kind for kind, _ in lines))
-            yield Text(other.name, items, file_lines=lines)
+class _Lenders:
+    """The texts that have something which another reading could borrow: settings are seldom shown twice."""
+
+    def __init__(self, texts: list[Text]) -> None:
+        self._texts = texts
+        # Their positions, by file and kind, and then by their host's short name.
+        self._having: dict[tuple[str, Kind], dict[str, list[int]]] = {}
+        for position, text in enumerate(texts):
+            for kind in _kinds_in(text).difference(_OF_ONE_MOMENT):
+                by_host = self._having.setdefault((text.name, kind), {})
+                by_host.setdefault(identity.short_name(text.host or ""), []).append(position)
+
+    def lend_to(self, reading: list[Text]) -> Iterator[Text]:
+        """Yield what a reading lacks, and another of that host in the same file has."""
+        own = reading[0]
+        lacking = set(Kind).difference(_OF_ONE_MOMENT, *map(_kinds_in, reading))
+        for other in self._candidates(own, lacking):
+            if identity.are_different_names(own.host, other.host):
+                continue
+            if _is_same(own, other) or not (own.reading.pods and other.reading.pods):
+                items = {kind: held for kind, held in other.items.items() if kind in lacking}
+                lines = [(kind, line) for kind, line in other.file_lines if kind in lacking]
+                lacking -= _kinds_in(other)
+                yield Text(other.name, items, file_lines=lines)
+
+    def _candidates(self, own: Text, kinds: set[Kind]) -> list[Text]:
+        positions: set[int] = set()
+        for by_host in filter(None, (self._having.get((own.name, kind)) for kind in kinds)):
+            for host in (identity.short_name(own.host), "") if own.host else by_host:
+                positions.update(by_host.get(host, ()))
+        return [self._texts[position] for position in sorted(positions)]
+
+
+def _kinds_in(text: Text) -> set[Kind]:
+    return {*text.items, *(kind for kind, _ in text.file_lines)}
 
 
 def captures_of_nodes(texts: list[Text]) -> list[Capture]:
