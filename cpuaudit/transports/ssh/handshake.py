@@ -28,6 +28,8 @@ def exchange_keys(config: HostConfig, stream: Any, deadline: Deadline) -> parami
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 86400
     deadline.closes(partial(close, transport))
     host_keys.prefer_known_kinds(transport, config)
+    # A new TCP connection needs a round trip for each doubling of what it sends, and the evidence packs tenfold.
+    transport.use_compression()
     # With any other cipher, paramiko compares each packet's MAC byte by byte in Python.
     security = transport.get_security_options()
     security.ciphers = sorted(security.ciphers, key=lambda cipher: "gcm" not in cipher)
