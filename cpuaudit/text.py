@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import io
 import json
 import re
 import shlex
@@ -17,6 +18,11 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 def decode(data: bytes) -> str:
     """Read a file that a person saved, with or without a byte-order mark."""
     return data.decode(json.detect_encoding(data), "replace")
+
+
+def decoded_lines(file: io.BufferedReader) -> Iterable[str]:
+    """Do as `decode` does, a line at a time."""
+    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)), "replace")
 
 
 def printable(text: str) -> str:

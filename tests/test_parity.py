@@ -132,7 +132,7 @@ def test_a_capture_gives_what_the_folder_gives(roots, differences, tmp_path):
 
 
 def test_the_monitor_gives_the_gauges_of_the_folders_result(roots, as_folders):
-    hosts = json_result.parse("the scan", as_folders.stdout.encode()).hosts
+    hosts = json_result.parse("the scan", as_folders.stdout).hosts
     found = {}
     for name, root in roots.items():
         with closing(Monitor(str(root), None, persist=1)) as monitor:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from cpuaudit import __version__
@@ -18,7 +17,9 @@ from cpuaudit.render.json_migration import migrated
 from cpuaudit.rules import RULES
 from cpuaudit.rules.verdict import decide
 from cpuaudit.sources import own_reports
-from cpuaudit.text import decode
+from cpuaudit.text import decoded_lines
+
+_READ_ALREADY = "the position of a host that was read already"
 
 
 def render(report: Report) -> str:
@@ -61,16 +62,21 @@ def is_result(path: str) -> bool:
 
 def load(path: str) -> Report:
     try:
-        return parse(path, decode(Path(path).read_bytes()))
+        with open(path, "rb") as file:
+            return _report_in(path, decoded_lines(file))
     except OSError as error:
         raise AuditError(f"cannot read {path}: {error.strerror}") from None
 
 
 def parse(name: str, text: str) -> Report:
+    return _report_in(name, [text])
+
+
+def _report_in(name: str, lines: Iterable[str]) -> Report:
     try:
-        document = json.loads(text, object_hook=_as_host)
+        document = _document_in(lines)
         schema = document["schema"]
-    except (ValueError, RecursionError, KeyError, TypeError):
+    except (ValueError, RecursionError, LookupError, TypeError):
         raise AuditError(f"{name} is not a whole cpuaudit result; save one with `cpuaudit scan -o FILE.json`") from None
     if type(schema) is int and schema > SCHEMA:
         raise AuditError(f"{name} has schema {schema}, and this cpuaudit reads up to {SCHEMA}; upgrade cpuaudit")
@@ -87,6 +93,26 @@ def parse(name: str, text: str) -> Report:
             ) from None
         raise AuditError(f"{name} is damaged: {error}; scan again") from None
     return decide(migrated(report))
+
+
+def _document_in(lines: Iterable[str]) -> Any:
+    """Parse the JSON. Hosts that are laid out as `pieces` writes them are parsed one by one, to save memory."""
+    hosts: list[Any] = []
+    rest: list[str] = []
+    start = None  # of the lines in `rest` that may be a host
+    for line in lines:
+        if line == "  {\n":
+            start = len(rest)
+        rest.append(line)
+        if start is not None and line in ("  }\n", "  },\n"):
+            with suppress(ValueError):  # it is indented in another way, and is parsed with the rest
+                hosts.append(json.loads("".join(rest[start:-1]) + "}", object_hook=_as_host))
+                rest[start:] = [json.dumps({_READ_ALREADY: len(hosts) - 1}) + line.removeprefix("  }")]
+            start = None
+    return json.loads(
+        "".join(rest),
+        object_hook=lambda found: hosts[found[_READ_ALREADY]] if _READ_ALREADY in found else _as_host(found),
+    )
 
 
 def _as_host(found: dict[str, Any]) -> Any:
