@@ -102,8 +102,9 @@ _KINDS = {
     EventKind.VERSION: r"Kubelet version|server.go:\d+\] Version: v",
 }
 _KIND = _loose("|".join(f"(?P<{kind.name}>{pattern})" for kind, pattern in _KINDS.items()))
+_ANY_KIND = _loose("|".join(_KINDS.values()))  # without the groups, a search is three times as fast
 _OTHER_MANAGER = re.compile(r"(?i)memory ?_?manager(?:\.go|\]| state| checkpoint)|logger=\"memory")
-_QUOTED = re.compile(r'(\w+)="([^"]*)"')
+_QUOTED = re.compile(r'\b(\w+)="([^"]*)"')
 _LISTED = _loose(r"[(,] (namespace|pod UID|pod|container id|container|cpuset):? \"?([^,\"]*?)(?=[,\"]|\)(?:[;,]|$))")
 _GARBLED = _loose(r'([a-z0-9-]+)="([0-9a-f-]{32,36})" ([a-z0-9.-]+)="([a-z0-9-]+)" ([\d,-]+)="\(MISSING\)"')
 _CLOSED_LIST = _loose(r'(?:cpuset: |cpuSet=|cpuset=|reserved=|CPUs \()"([\d,-]*)"')
@@ -122,6 +123,8 @@ _FIELD_NAMES = {
     "containername": "name",
     "containerid": "id",
 }
+_FULL_POD_NAME = re.compile(r"([^_]+)_([^_(]+)\(([^)]+)\)?")  # POD_NAMESPACE(UID)
+_POD_UID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 _OPENING = re.compile(r'(?:info )?(?:#011|\s)*"?(?:\[cpumanager\]?)?[A-Za-z :]{0,30}')
 _ERROR = re.compile(r' ?\berr="(?:[^"\\]|\\.)*"?|,"err":"(?:[^"\\]|\\.)*"|, error: .*')
 _STRUCTURED = re.compile(r'\s*"[^"]*"(?:\s*[\w.,-]+=(?:"(?:[^"\\]|\\.)*"|\{.*\}|\S*))*')
@@ -132,7 +135,8 @@ _PRINTED = re.compile(r".*?(?:cpuset=\S*|default:\S*(?: CPUsPerCore:\d+)?|\)(?=\
 def parse(line: str) -> Event | None:
     written = log_record.unwrapped(line)
     line = log_record.as_klog(written)
-    match = _KIND.search(line)
+    found = _ANY_KIND.search(line)
+    match = _KIND.match(line, found.start()) if found else None
     if not match or not match.lastgroup or not log_record.is_kubelets(written):
         return None
     kind = EventKind[match.lastgroup]
@@ -145,14 +149,16 @@ def parse(line: str) -> Event | None:
         layout = _LAYOUT.search(rest)
         reserved, isolated = map(_cpus, layout.groups("")) if layout else (None, None)
         return Event(kind, ContainerIdentity(), reserved, str(isolated or ""), False)
-    garbled = _GARBLED.search(rest)
+    garbled = _GARBLED.search(rest) if "(MISSING)" in rest else None
     if garbled:
         namespace, uid, pod, name, listed = garbled.groups()
         return Event(kind, ContainerIdentity(None, uid, namespace, pod, name), _cpus(listed), "", False)
     closed = _CLOSED_LIST.search(rest)
-    found = closed or _OPEN_LIST.search(rest)
+    cpu_list = closed or _OPEN_LIST.search(rest)
     detail = _DETAIL[kind].search(rest) if kind in _DETAIL else None
-    return Event(kind, _identity(rest), _cpus(found[1]) if found else None, detail[1] if detail else "", not closed)
+    return Event(
+        kind, _identity(rest), _cpus(cpu_list[1]) if cpu_list else None, detail[1] if detail else "", not closed
+    )
 
 
 @lru_cache(maxsize=REMEMBERED)
@@ -174,7 +180,7 @@ def redact(line: str) -> str | None:
 
 def _opens_its_message(line: str) -> bool:
     """Return whether a record's words come first. Further in, they are part of something else, such as a pod's spec."""
-    start, found = log_record.message_start(line), _KIND.search(line)
+    start, found = log_record.message_start(line), _ANY_KIND.search(line)
     return found is not None and bool(_OPENING.fullmatch(line[start : max(found.start(), start)]))
 
 
@@ -189,9 +195,9 @@ def _identity(message: str) -> ContainerIdentity:
     pairs = _LISTED.findall(message) + _QUOTED.findall(message)
     found = {_FIELD_NAMES.get(key.lower().replace(" ", "")): value.strip() for key, value in pairs}
     namespace, pod, uid = found.get("namespace"), found.get("pod"), found.get("pod_uid")
-    if pod and (full := re.fullmatch(r"([^_]+)_([^_(]+)\(([^)]+)\)?", pod)):
+    if pod and (full := _FULL_POD_NAME.fullmatch(pod)):
         pod, namespace, uid = full.groups()
-    elif pod and re.fullmatch(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", pod):
+    elif pod and _POD_UID.fullmatch(pod):
         pod, uid = None, pod
     elif pod and "/" in pod and not namespace:
         namespace, _, pod = pod.partition("/")

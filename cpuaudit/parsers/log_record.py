@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from datetime import datetime, timezone
+from functools import lru_cache
 
 _CLOCK = r"\d\d:\d\d:\d\d\S*"
 _SOURCE = re.compile(r"\w\.go:\d+\] ?")  # the end of klog's header
@@ -78,6 +79,7 @@ def is_continuation(line: str) -> bool:
     return bool(_INDENTATION.match(line, tag.end() if tag else 0))
 
 
+@lru_cache(maxsize=16)  # several questions are asked of each line in a row
 def _tag_of(line: str) -> re.Match[str] | None:
     source = _SOURCE.search(line)
     return _TAG.search(line, 0, source.start() if source else 200)

@@ -25,6 +25,8 @@ KTHREADD = 2  # the parent of every kernel thread
 SHIMS = ("containerd-shim", "conmon")
 RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
+_VERSION_1_CPUSET = re.compile(r"(?m)^\d+:[^:]*cpuset[^:]*:(.*)")
+_VERSION_2 = re.compile(r"(?m)^0::(.*)")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")
 _PER_CPU_NAME = re.compile(r"kworker/.*|[\w-]+/\d*|sugov:\d+")  # the kernel cuts a name at 15 characters
 _PARENT_MARK, _UNIT_MARK, _KERNEL_MARK, _OTHER_MASK_MARK = "#parent ", "#unit ", "#kernel", "#also-seen-on "
@@ -33,7 +35,7 @@ _SHIM_ID = re.compile(r"[0-9a-f]{64}|(?<=-id )[0-9a-f]{12,}|(?<=/)[0-9a-f]{12,}$
 
 def cpuset_cgroup(text: str) -> str:
     """The path that decides a process's CPUs, out of /proc/PID/cgroup."""
-    match = re.search(r"(?m)^\d+:[^:]*cpuset[^:]*:(.*)", text) or re.search(r"(?m)^0::(.*)", text)
+    match = _VERSION_1_CPUSET.search(text) or _VERSION_2.search(text)
     return match[1] if match else ""
 
 
@@ -56,8 +58,8 @@ def is_kernel_thread(pid: int, parent: int) -> bool:
 
 def unit_in(text: str) -> str | None:
     """The systemd unit in a cgroup's path, or in /proc/PID/cgroup."""
-    units = _UNIT.findall(text)
-    return units[0] if units and "kubepods" not in text else None
+    unit = None if "kubepods" in text else _UNIT.search(text)
+    return unit[1] if unit else None
 
 
 def is_per_cpu_thread(name: str, masks: Collection[str]) -> bool:
