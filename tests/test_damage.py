@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 
 EVERYTHING = os.environ.get("CPUAUDIT_ALL_DAMAGE") == "1"
 DAMAGES = ("remove", "empty", "cut", "deny")
-SPECS = (*evidence.SAMPLE, evidence.LOGS, evidence.ROTATED_LOGS, *evidence.COLLECTED)
+SPECS = evidence.SpecList((*evidence.SAMPLE, evidence.LOGS, evidence.ROTATED_LOGS, *evidence.COLLECTED))
 ARCHIVES = {path.name.removesuffix(".tar.xz"): path for path in sorted(FIXTURES.glob("*/*.tar.xz"))}
 BUNDLES = [name for name in ARCHIVES if name.endswith("-bundle")]
 NODES = [name for name in ARCHIVES if not name.endswith(("-bundle", "-kube-cpusets"))]
@@ -48,7 +48,7 @@ ALWAYS = {
 
 def pieces_of(root):
     files = (path for path in sorted(root.rglob("*")) if path.is_symlink() or path.is_file())
-    return [path for path in files if evidence.spec_for(SPECS, f"/{path.relative_to(root)}")]
+    return [path for path in files if SPECS.spec_for(f"/{path.relative_to(root)}")]
 
 
 def trials(root, pieces, seed, size):

@@ -16,7 +16,7 @@ from cpuaudit.model.report import Report
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.parsers.kube import parse as parse_cluster
 from cpuaudit.rules.verdict import conclude
-from cpuaudit.scanning import case, readings, targets
+from cpuaudit.scanning import case, large_bundles, readings, targets
 from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Auditor, Inspect, Job, Outcome, Survey
 from cpuaudit.scanning.request import Request
@@ -172,7 +172,11 @@ class Scanner(ExitStack):
             sources = list(files.file_sources(self._targets.paths, cleanup))
             if self.request.demo:
                 sources.append(files.demo_source())
-            tasks: list[Task] = [Job(auditor, source, is_cpu_bound=source.is_on_disk) for source in sources]
+            # Hosts that keep their API data must come back from one process, to be seen to share it.
+            parts = large_bundles.spread(
+                sources, self.request.jobs, self.progress, self.interrupted, may_split=not keep_api
+            )
+            tasks: list[Task[Outcome]] = [Job(auditor, part, is_cpu_bound=part.is_on_disk) for part in parts]
             tasks += (self._pod_jobs if self.request.debug_pods else self._live_jobs)(auditor, cluster)
             for system in self._systems():
                 tasks.append(SystemTask(system, self.request, self._ssh, auditor, resources, self.interrupted))

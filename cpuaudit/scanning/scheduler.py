@@ -11,11 +11,11 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Protocol, Union
+from typing import Any, Protocol, TypeVar
 
 from cpuaudit.errors import UsageError
-from cpuaudit.scanning.passes import Outcome
 
+T = TypeVar("T")
 _FEWEST_TO_FORK = 4
 _GRACE_SECONDS = 1  # after Ctrl-C, for connections to close
 
@@ -31,27 +31,32 @@ class Progress:
         return nullcontext()
 
 
-class Task(Protocol):
-    """A piece of a run that gives some hosts' outcomes."""
+class Task(Protocol[T]):
+    """A piece of a run that gives an outcome for each of some hosts."""
 
     @property
     def is_cpu_bound(self) -> bool:
         """Whether it only reads files, and so gains from a process of its own."""
 
-    def run(self) -> list[Outcome]:
+    def run(self) -> list[T]:
         """Do the work. Any failure but wrong usage becomes a failed host."""
 
-    def failed(self, cause: str) -> Outcome:
+    def failed(self, cause: str) -> T:
         """Make the outcome to report if this task could not be done."""
 
 
-_Finished = queue.SimpleQueue[tuple[int, Union[list[Outcome], UsageError]]]
+_Finished = queue.SimpleQueue[tuple[int, Any]]  # a task's index, and its outcomes or its UsageError
 
 
-def run_tasks(tasks: Sequence[Task], at_once: int, progress: Progress, interrupted: threading.Event) -> list[Outcome]:
+def cores() -> int:
+    """Return how many processes can work side by side. Forking is safe only on Linux."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
+
+
+def run_tasks(tasks: Sequence[Task[T]], at_once: int, progress: Progress, interrupted: threading.Event) -> list[T]:
     """Run tasks side by side, and give their outcomes in order. Ctrl-C keeps those that are done."""
     finished: _Finished = queue.SimpleQueue()
-    done: dict[int, list[Outcome]] = {}
+    done: dict[int, list[T]] = {}
 
     def take_one(timeout: float | None) -> None:
         index, result = finished.get(timeout=timeout)
@@ -81,7 +86,7 @@ def run_tasks(tasks: Sequence[Task], at_once: int, progress: Progress, interrupt
     ]
 
 
-def _in_threads(tasks: dict[int, Task], at_once: int, finished: _Finished, interrupted: threading.Event) -> None:
+def _in_threads(tasks: dict[int, Task[T]], at_once: int, finished: _Finished, interrupted: threading.Event) -> None:
     waiting = iter(list(tasks.items()))
 
     def worker() -> None:
@@ -94,7 +99,7 @@ def _in_threads(tasks: dict[int, Task], at_once: int, finished: _Finished, inter
         threading.Thread(target=worker, daemon=True).start()
 
 
-def _result_of(task: Task) -> list[Outcome] | UsageError:
+def _result_of(task: Task[T]) -> list[T] | UsageError:
     try:
         return task.run()
     except UsageError as error:
@@ -105,17 +110,17 @@ def _result_of(task: Task) -> list[Outcome] | UsageError:
 
 
 @contextmanager
-def _in_processes(tasks: Sequence[Task], at_once: int, finished: _Finished) -> Iterator[dict[int, Task]]:
+def _in_processes(tasks: Sequence[Task[T]], at_once: int, finished: _Finished) -> Iterator[dict[int, Task[T]]]:
     """Start the tasks that only read files on every core, if there are enough of them. Yields the others."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1  # forking is safe only on Linux
+    workers = min(cores(), at_once)
     forked = [index for index, task in enumerate(tasks) if task.is_cpu_bound]
-    if min(cores, at_once) == 1 or len(forked) < _FEWEST_TO_FORK:
+    if workers == 1 or len(forked) < _FEWEST_TO_FORK:
         yield dict(enumerate(tasks))
         return
     import multiprocessing
     from concurrent.futures import ProcessPoolExecutor
 
-    def report(index: int, future: Future[list[Outcome] | UsageError]) -> None:
+    def report(index: int, future: Future[list[Any] | UsageError]) -> None:
         if future.cancelled():
             finished.put((index, []))
         elif future.exception():
@@ -124,7 +129,7 @@ def _in_processes(tasks: Sequence[Task], at_once: int, finished: _Finished) -> I
             finished.put((index, future.result()))
 
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(min(cores, at_once), multiprocessing.get_context("fork"), _start_worker, (tasks,))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start_worker, (tasks,))
     try:
         for index in forked:
             pool.submit(_run_forked, index).add_done_callback(partial(report, index))
@@ -137,10 +142,10 @@ def _in_processes(tasks: Sequence[Task], at_once: int, finished: _Finished) -> I
         pool.shutdown(cancel_futures=True)
 
 
-_forked_tasks: Sequence[Task] = ()  # a forked worker inherits them, so they need not be picklable
+_forked_tasks: Sequence[Task[Any]] = ()  # a forked worker inherits them, so they need not be picklable
 
 
-def _start_worker(tasks: Sequence[Task]) -> None:
+def _start_worker(tasks: Sequence[Task[Any]]) -> None:
     global _forked_tasks
     _forked_tasks = tasks
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C keeps
@@ -156,5 +161,5 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _run_forked(index: int) -> list[Outcome] | UsageError:
+def _run_forked(index: int) -> list[Any] | UsageError:
     return _result_of(_forked_tasks[index])

@@ -33,6 +33,8 @@ class Level(Enum):
     POD = auto()
     CONTAINER = auto()  # a container's, or one below it
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every file is filed under its spec's levels
+
 
 @lru_cache(maxsize=REMEMBERED)
 def is_in_pod_tree(folder: str) -> bool:

@@ -85,7 +85,8 @@ class Collector:
 
     @property
     def is_from_collect(self) -> bool:
-        return bool(self._sections) or any(path.startswith("/sos_") for files in self.files.values() for path in files)
+        of_sos = (files for spec, files in self.files.items() if spec.patterns.startswith("/sos_"))
+        return bool(self._sections) or any(of_sos)
 
     def fill(self, capture: Capture) -> Capture:
         cpusets = (path for spec, files in self.files.items() if spec.kind is Kind.CGROUPS for path in files)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from enum import Enum, Flag, auto
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from cpuaudit.distributions import every_distribution, openshift, starlingx
@@ -116,7 +116,7 @@ class Kind(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and every item is filed under its kind
 
     def has(self, trait: Trait) -> bool:
-        return trait in self._traits
+        return bool(trait._value_ & self._traits._value_)  # Flag's own `in` is slow, and every file asks
 
 
 TOP_CGROUP = "top"  # in place of the PID of a loose mask that was read at the top of the cgroups
@@ -131,6 +131,8 @@ class How(Enum):
     CGROUP = auto()  # a file in each of the pods' cgroups
     PROCESS = auto()  # files of each process, which become one item
     SECTIONS = auto()  # a bundle's file of command outputs
+
+    __hash__ = object.__hash__  # as for Kind: every file is filed under its spec
 
 
 class EvidenceSpec(NamedTuple):
@@ -160,16 +162,26 @@ class EvidenceSpec(NamedTuple):
     def regex(self) -> str:
         return "|".join(map(glob_regex, self.globs))
 
+    def matches(self, path: str) -> bool:
+        return bool(_compiled(self).fullmatch(path))
+
 
 @cache
-def _pattern_of(specs: tuple[EvidenceSpec, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(f"({spec.regex})" for spec in specs))
+def _compiled(spec: EvidenceSpec) -> re.Pattern[str]:
+    return re.compile(spec.regex)
 
 
-def spec_for(specs: tuple[EvidenceSpec, ...], path: str) -> EvidenceSpec | None:
-    """Return the first spec whose globs match a path."""
-    match = _pattern_of(specs).fullmatch(path)
-    return specs[match.lastindex - 1] if match and match.lastindex else None
+class SpecList(tuple[EvidenceSpec, ...]):
+    """Some specs, among which a path can be looked up."""
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        return re.compile("|".join(f"({spec.regex})" for spec in self))
+
+    def spec_for(self, path: str) -> EvidenceSpec | None:
+        """Return the first spec whose globs match a path."""
+        match = self._pattern.fullmatch(path)
+        return self[match.lastindex - 1] if match and match.lastindex else None
 
 
 def _in_order(spec: EvidenceSpec, field: str) -> list[EvidenceSpec]:

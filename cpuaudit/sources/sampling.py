@@ -55,6 +55,6 @@ def following_flags(specs: Sequence[EvidenceSpec], capture: Capture) -> list[Evi
         *((evidence.CONFIG, paths[key] + suffix) for key, suffix in _CONFIG_FLAGS.items() if key in paths),
     ]
     for spec, patterns in dict.fromkeys(named):
-        if not evidence.spec_for(tuple(each for each in specs if each.kind is spec.kind), patterns):
+        if not any(each.matches(patterns) for each in specs if each.kind is spec.kind):
             needed.append(spec._replace(patterns=patterns))
     return needed

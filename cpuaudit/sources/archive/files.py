@@ -5,26 +5,25 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from cpuaudit.errors import AuditError
 from cpuaudit.model import file_names, identity
+from cpuaudit.model.facts import Item
 from cpuaudit.model.method import Method
 from cpuaudit.sources import paste
 from cpuaudit.sources.archive import hosts, sorter, streams
-from cpuaudit.sources.archive.hosts import Location
+from cpuaudit.sources.archive.hosts import HostReader, Location
 from cpuaudit.sources.archive.members import Budget, Slice
 from cpuaudit.sources.archive.tree import NO_EVIDENCE, Tree
-from cpuaudit.sources.capture import Capture
 from cpuaudit.sources.evidence import Kind
 from cpuaudit.sources.source import HostEvidence
 
-_Read = Callable[[], list[HostEvidence]]
+Listings = dict[tuple[Optional[str], Optional[str]], list[Item]]  # by system and bundle
 
 
 @dataclass
@@ -32,19 +31,17 @@ class FileSource:
     """One host whose evidence is in files, or the hosts of one bundle, which share their pod listings."""
 
     target: str
-    reads: list[_Read]
+    readers: list[HostReader]
     is_on_disk: bool = False  # so any process can read it
 
     @contextmanager
     def open(self) -> Iterator[list[HostEvidence]]:
-        if len(self.reads) == 1:
-            read_hosts = self.reads[0]()
-        else:
-            # Threads are enough here: the time goes into decompression, which runs outside the interpreter's lock.
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
-                read_hosts = [host for found in pool.map(lambda read: read(), self.reads) for host in found]
-        _share_listings(read_hosts)
-        yield read_hosts
+        found = [host for reader in self.readers for host in reader.read()]
+        yield with_listings(found, listings_in(found))
+
+
+def _source(target: str, read: Callable[[], list[HostEvidence]], *, is_on_disk: bool = False) -> FileSource:
+    return FileSource(target, [HostReader(Location(target), read)], is_on_disk)
 
 
 def demo_source() -> FileSource:
@@ -52,7 +49,7 @@ def demo_source() -> FileSource:
         with (Path(__file__).parents[2] / "data/demo.tar.gz").open("rb") as file:
             return _read_archive("the demo capture", streams.uncompressed(file))
 
-    return FileSource("the demo capture", [read])
+    return _source("the demo capture", read)
 
 
 def file_sources(paths: list[str], cleanup: ExitStack) -> Iterator[FileSource]:
@@ -68,30 +65,30 @@ def file_sources(paths: list[str], cleanup: ExitStack) -> Iterator[FileSource]:
             file = sys.stdin.buffer if path == "-" else cleanup.enter_context(open(path, "rb"))  # noqa: SIM115
             stream = streams.uncompressed(file)
         except streams.DAMAGE as error:
-            yield FileSource(name, [partial(_read_nothing, name, str(streams.cannot_read(name, error)))])
+            yield _source(name, partial(_read_nothing, name, str(streams.cannot_read(name, error))))
             continue
         is_on_disk = path != "-" and os.path.isfile(path)
         if not stream.archive_form:
             texts.append((name, stream, path if is_on_disk and not stream.was_compressed else None))
         elif not is_on_disk:
-            yield FileSource(name, [partial(_read_archive, name, stream)])
+            yield _source(name, partial(_read_archive, name, stream))
         else:
             file.close()  # a thousand targets must not hold a thousand files open
             yield from _sources_in(
                 sorter.open_archive(path, stream, Slice(path, 0, os.path.getsize(path)), Budget(path)), path
             )
     if texts:
-        yield FileSource(", ".join(name for name, _, _ in texts), [partial(_read_texts, texts)])
+        yield _source(", ".join(name for name, _, _ in texts), partial(_read_texts, texts))
 
 
 def _sources_in(found: Tree | Callable[[], Tree], target: str) -> Iterator[FileSource]:
     if not isinstance(found, Tree):
-        yield FileSource(target, [partial(hosts.read_all, found, Location(target))], is_on_disk=True)
+        yield _source(target, partial(hosts.read_all, found, Location(target)), is_on_disk=True)
         return
-    bundles: dict[str, list[_Read]] = {}
-    for part in hosts.readers(found, Location(target)):
-        bundles.setdefault(part.location.bundle, []).append(part.read)
-    yield from (FileSource(target, reads, is_on_disk=True) for reads in bundles.values())
+    bundles: dict[str, list[HostReader]] = {}
+    for reader in hosts.readers(found, Location(target)):
+        bundles.setdefault(reader.location.bundle, []).append(reader)
+    yield from (FileSource(target, readers, is_on_disk=True) for readers in bundles.values())
 
 
 def _read_nothing(name: str, reason: str) -> list[HostEvidence]:
@@ -123,14 +120,21 @@ def _read_texts(files: list[tuple[str, Any, str | None]]) -> list[HostEvidence]:
     return [*map(hosts.pasted, paste.captures_of(texts)), *others]
 
 
-def _share_listings(found: list[HostEvidence]) -> None:
-    """Give each host of a bundle the pod listings, which only the system's active controller has."""
-    bundles: dict[tuple[str | None, ...], list[Capture]] = {}
+def listings_in(found: list[HostEvidence]) -> Listings:
+    """Return the pod listings of each bundle, which only the system's active controller has."""
+    having = (host for host in found if host.capture.method is Method.BUNDLE and host.capture.of(Kind.API))
+    return {_bundle_of(host): host.capture.of(Kind.API) for host in having}
+
+
+def with_listings(found: list[HostEvidence], listings: Listings) -> list[HostEvidence]:
+    """Give each host that was read the pod listings of its bundle, unless it has its own."""
     for host in found:
-        bundles.setdefault((host.capture.system, host.place and host.place.within), []).append(host.capture)
-    for captures in bundles.values():
-        listings = [each.of(Kind.API) for each in captures if each.method is Method.BUNDLE and each.of(Kind.API)]
-        for capture in captures:
-            was_read = capture.items.keys() - {Kind.HOSTNAME}
-            if listings and was_read and not capture.of(Kind.API):
-                capture.items[Kind.API] = listings[-1]
+        capture, listing = host.capture, listings.get(_bundle_of(host))
+        was_read = capture.items.keys() - {Kind.HOSTNAME}
+        if listing and was_read and not capture.of(Kind.API):
+            capture.items[Kind.API] = listing
+    return found
+
+
+def _bundle_of(host: HostEvidence) -> tuple[str | None, str | None]:
+    return host.capture.system, host.place.within if host.place else None

@@ -18,10 +18,10 @@ from cpuaudit.sources.archive import streams
 from cpuaudit.sources.archive.members import ArchiveMember, Budget, Slice, members_of
 from cpuaudit.sources.capture import Capture, Missing
 from cpuaudit.sources.collector import Collector
-from cpuaudit.sources.evidence import EvidenceSpec, How, Kind
+from cpuaudit.sources.evidence import EvidenceSpec, How, Kind, SpecList
 from cpuaudit.sources.source import HostEvidence
 
-SPECS = (*evidence.SAMPLE, evidence.LOGS, *evidence.COLLECTED, *evidence.TOTALS, evidence.ROTATED_LOGS)
+SPECS = SpecList((*evidence.SAMPLE, evidence.LOGS, *evidence.COLLECTED, *evidence.TOTALS, evidence.ROTATED_LOGS))
 # The evidence is under these. A folder is a host's root if it has any.
 SYSTEM_FOLDERS = ("etc", "var", "proc", "sys", "run", "opt", "usr", "lib", "sos_commands")
 # All that is in these folders of a root belongs to that host, even an old bundle or a copy of its /etc.
@@ -110,7 +110,7 @@ class HostFiles:
             if spec.how is How.LISTING:
                 # An archive need not have entries for folders, so a pod's is known from its containers'.
                 for listed in (path, path.rpartition("/")[0]):
-                    if evidence.spec_for((spec,), listed):
+                    if spec.matches(listed):
                         collector.add_kept(spec, listed, "")
             elif member.content and spec is evidence.ROTATED_LOGS:
                 self._set_aside(host, path, member)
@@ -140,7 +140,7 @@ class HostFiles:
             return None
         if self._on_disk:
             return partial(_read_rotated_logs, self._on_disk, prefix)
-        return lambda: ((path, io.BytesIO(data)) for path, data in held.items())
+        return partial(_held_logs, held)
 
     def _capture_of(self, prefix: str) -> Capture:
         host = self._hosts[prefix]
@@ -151,13 +151,13 @@ class HostFiles:
         # An environment file can name the configuration file, so following one flag can bring up another.
         while moved := [spec for spec in sampling.following_flags(SPECS, capture) if spec not in (*SPECS, *followed)]:
             followed += moved
-            self._add_moved(collector, prefix, moved)
+            self._add_moved(collector, prefix, SpecList(moved))
             capture = collector.fill(Capture(self._name, method))
         if host.lost:
             capture.missing.append(Missing(None, host.lost))
         return capture
 
-    def _add_moved(self, collector: Collector, prefix: str, moved: list[EvidenceSpec]) -> None:
+    def _add_moved(self, collector: Collector, prefix: str, moved: SpecList) -> None:
         for spec in moved:
             collector.files[spec] = {}
             if spec.kind is Kind.STATE:
@@ -165,7 +165,7 @@ class HostFiles:
                 collector.files[spec] = {path: text for path, text in usual.items() if path == spec.patterns}
         for name, data in self._movable.items():
             path = name.removeprefix(prefix)
-            if name.startswith(prefix) and (found := evidence.spec_for(tuple(moved), path)):
+            if name.startswith(prefix) and (found := moved.spec_for(path)):
                 collector.add_bytes(found, path, data)
 
 
@@ -175,14 +175,18 @@ def _locate(name: str) -> tuple[str, str, EvidenceSpec] | None:
         name = container_folder[0]  # only the folders of pods' logs matter
     for top in BEFORE_SYSTEM_FOLDER.finditer(name):
         prefix, path = name[: top.start()], name[top.start() :]
-        if spec := evidence.spec_for(SPECS, path):
+        if spec := SPECS.spec_for(path):
             return prefix, path, spec
     return None
+
+
+def _held_logs(held: dict[str, bytes]) -> Iterator[tuple[str, IO[bytes]]]:
+    return ((path, io.BytesIO(data)) for path, data in held.items())
 
 
 def _read_rotated_logs(archive: Slice, root: str) -> Iterator[tuple[str, IO[bytes]]]:
     with archive.open() as file:
         for member in members_of(streams.uncompressed(file), Budget(archive.path)):
             path = member.name.removeprefix(root)
-            if member.content and member.name.startswith(root) and evidence.spec_for((evidence.ROTATED_LOGS,), path):
+            if member.content and member.name.startswith(root) and evidence.ROTATED_LOGS.matches(path):
                 yield path, member.content

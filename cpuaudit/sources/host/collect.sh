@@ -1,7 +1,7 @@
 # What a scan runs on a host. It only reads. The evidence list is appended, as calls of these functions.
-# Paths are relative to the host's root. Output is `+PATH` for a file that exists, `?PATH` for one that is
-# not a regular file, and grep's own lines. Denials show on standard error.
-# Starting a process costs more than reading a hundred files, so few are started.
+# Paths are relative to the host's root. Output is `+PATH` for each path that is looked for, then `-PATH` if it is
+# absent or `?PATH` if it is not a regular file, and grep's own lines. Denials show on standard error.
+# Starting a process costs more than reading a hundred files, and each printf is a packet, so there are few of either.
 export LC_ALL=C
 
 # search OPTIONS PATTERN PATH...
@@ -15,15 +15,25 @@ search() {
     fi
 }
 
+# A glob that matches nothing is printed as it is.
+listing() {
+    printf '+%s\n' "$@"
+}
+
 announce() {
-    found='' irregular=''
+    listing "$@"
+    found='' irregular='' absent=''
     for path; do
         if [ -f "$path" ]; then
-            printf '+%s\n' "$path" && found=yes
+            found=yes
         elif [ -e "$path" ]; then
             printf '?%s\n' "$path" && irregular=yes
+        else
+            absent="$absent-$path
+"
         fi
     done
+    printf %s "$absent"
 }
 
 # A path that cannot be seen goes to grep too, which says why. One that is a pipe would hang it.
@@ -41,12 +51,6 @@ matches() {
     shift
     announce "$@"
     [ -z "$found" ] || search -o "$wanted" "$@"
-}
-
-listing() {
-    for path; do
-        if [ -L "$path" ] || [ -e "$path" ]; then printf '+%s\n' "$path"; fi
-    done
 }
 
 # logs MOST_LINES PATH... The function search_log is appended too.

@@ -17,10 +17,10 @@ class Folder:
     def refresh(self) -> None:
         """Forget which links were checked, since they may have changed since the last sample."""
         self.root = os.path.realpath(self._given).rstrip("/")
-        self._inside: set[str] = set()
+        self._inside = {""}  # the paths that are known not to lead out
 
     def _confine(self, path: str) -> None:
-        if not self.root or not path or path in self._inside:
+        if path in self._inside or not self.root:
             return
         self._confine(path.rpartition("/")[0])
         full = self.root + path
@@ -48,6 +48,14 @@ class Folder:
             self._confine(path)
             return os.stat(self.root + path)
         return status
+
+    def read(self, path: str) -> bytes:
+        """Read a whole file. A file object would make twice the system calls, and a host has hundreds of files."""
+        descriptor = self.open(path)
+        try:
+            return b"".join(iter(lambda: os.read(descriptor, 2**16), b""))
+        finally:
+            os.close(descriptor)
 
     def read_small(self, path: str) -> str:
         """Read one of the kernel's own files, which a single read gives whole."""

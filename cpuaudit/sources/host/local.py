@@ -138,8 +138,7 @@ class _Sweep:
             with open(self._folder.open(path), "rb") as stream:
                 self.collector.add_stream(spec, path, stream)
             return
-        with open(self._folder.open(path), "rb", buffering=0) as file:  # a buffer costs more than a small file's read
-            self.collector.add_bytes(spec, path, file.readall())
+        self.collector.add_bytes(spec, path, self._folder.read(path))
         if not spec.is_long and status.st_ctime < self._settled_before and path in self.collector.files[spec]:
             self.kept[key] = self.collector.files[spec][path]
 

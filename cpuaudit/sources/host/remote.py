@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 from pathlib import Path
 from shlex import quote
@@ -17,14 +17,13 @@ from cpuaudit.parsers.cgroups import MEMBERS_FILE
 from cpuaudit.parsers.kubelet_log import NEEDLES
 from cpuaudit.sources import cgroup_tree, kernel, logs
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
-from cpuaudit.sources.evidence import JOURNAL_UNITS, EvidenceSpec, How, Kind, spec_for
+from cpuaudit.sources.evidence import JOURNAL_UNITS, EvidenceSpec, How, Kind, SpecList
 from cpuaudit.transports.shell import Shell
 
 _SEARCH_LOG = "grep -anF " + " ".join(f"-e {quote(needle)}" for needle in NEEDLES)
 _HARMLESS = re.compile(r"No such (file|device|process)|Not a directory|not supported|[Rr]esource busy|^$|(?i:locale)")
 _PROCESS_LINE = re.compile(r"(?m)^\./proc/(\d+)/(?:task/(\d+)/)?(\w+):(\d+):(.*)")
 _GREPPED_LINE = re.compile(r"\.((?:/sys/bus/pci/devices/[^/]+)?[^:]*):")  # only a PCI address has a colon in it
-_Batch = tuple[EvidenceSpec, ...]
 
 
 @cache
@@ -40,7 +39,7 @@ class RemoteReader:
 
     def collect(self, specs: Sequence[EvidenceSpec]) -> Collector:
         mark = secrets.token_hex(8)
-        batches = [tuple(batch) for _, batch in groupby(specs, key=_batch_key)]
+        batches = _batches(tuple(specs))
         calls = (f"echo {mark}; echo {mark} >&2; {_call(batch)}" for batch in batches)
         script = "\n".join((f"cd {quote(self._root)} || exit", _functions(), *calls, f"echo {mark}", "times"))
         output = self._shell.run(script, low_priority=True)
@@ -63,6 +62,11 @@ def journal(shell: Shell, root: str) -> Item:
     return Item("journal", logs.redact(logs.from_grep(output.stdout.split(b"\n"))))
 
 
+@lru_cache(maxsize=64)
+def _batches(specs: tuple[EvidenceSpec, ...]) -> list[SpecList]:
+    return [SpecList(batch) for _, batch in groupby(specs, key=_batch_key)]
+
+
 def _batch_key(spec: EvidenceSpec) -> EvidenceSpec | How:
     """Plain files that follow one another are read by one grep, and the cgroups' files by one find."""
     is_plain_file = spec.how is How.FILE and not spec.grep and spec.kind is not Kind.STATE
@@ -70,7 +74,7 @@ def _batch_key(spec: EvidenceSpec) -> EvidenceSpec | How:
 
 
 @cache
-def _call(batch: _Batch) -> str:
+def _call(batch: SpecList) -> str:
     """The line of shell that reads a batch."""
     first = batch[0]
     if first.how is How.CGROUP:
@@ -91,31 +95,39 @@ def _lines(section: bytes) -> list[str]:
     return section.decode(errors="replace").split("\n")
 
 
-def _owner(batch: _Batch, path: str) -> EvidenceSpec:
-    return (len(batch) > 1 and spec_for(batch, path)) or batch[0]
+def _owner(batch: SpecList, path: str) -> EvidenceSpec:
+    return (len(batch) > 1 and batch.spec_for(path)) or batch[0]
 
 
-def _read_files(collector: Collector, batch: _Batch, section: bytes) -> None:
+def _read_files(collector: Collector, batch: SpecList, section: bytes) -> None:
     contents: dict[str, list[str]] = {}
     for line in _lines(section):
-        grepped = _GREPPED_LINE.match(line)
-        if grepped and grepped[1] in contents:
-            contents[grepped[1]].append(line[grepped.end() :])
-        elif line.startswith("+."):
+        if line.startswith("+."):
             contents[line[2:]] = []
-        elif line.startswith("?."):
-            collector.add_missing(_owner(batch, line[2:]), line[2:], "it is not a regular file")
+        elif line.startswith(("-.", "?.")):
+            contents.pop(line[2:], None)
+            if line.startswith("?"):
+                collector.add_missing(_owner(batch, line[2:]), line[2:], "it is not a regular file")
+        elif (grepped := _GREPPED_LINE.match(line)) and grepped[1] in contents:
+            contents[grepped[1]].append(line[grepped.end() :])
     for path, lines in contents.items():
         collector.add_grepped(_owner(batch, path), path, "\n".join(lines).removeprefix("\ufeff"))
 
 
-def _read_logs(collector: Collector, batch: _Batch, section: bytes) -> None:
+def _read_listing(collector: Collector, batch: SpecList, section: bytes) -> None:
+    unmatched = batch[0].globs
+    for line in _lines(section):
+        if line.startswith("+.") and line[2:] not in unmatched:
+            collector.add_kept(batch[0], line[2:], "")
+
+
+def _read_logs(collector: Collector, batch: SpecList, section: bytes) -> None:
     for file in (b"\n" + section).split(b"\n+.")[1:]:
         path, *lines = file.split(b"\n")
         collector.add_kept(batch[0], path.decode(errors="replace"), logs.redact(logs.from_grep(lines)))
 
 
-def _read_cgroups(collector: Collector, batch: _Batch, section: bytes) -> None:
+def _read_cgroups(collector: Collector, batch: SpecList, section: bytes) -> None:
     spec_of_name = {name: spec for spec in batch for name in spec.patterns.split()}
     contents: dict[str, list[str]] = {}
     for line in filter(None, _lines(section)):
@@ -126,7 +138,7 @@ def _read_cgroups(collector: Collector, batch: _Batch, section: bytes) -> None:
         collector.add_grepped(spec_of_name[path.rpartition("/")[2]], path, "\n".join(lines))
 
 
-def _read_processes(collector: Collector, batch: _Batch, section: bytes) -> None:
+def _read_processes(collector: Collector, batch: SpecList, section: bytes) -> None:
     for pid, tid, name, number, text in _PROCESS_LINE.findall(section.decode(errors="replace")):
         if tid:
             collector.processes.add_thread(int(pid), int(tid), text.partition(":")[2].strip())
@@ -136,14 +148,14 @@ def _read_processes(collector: Collector, batch: _Batch, section: bytes) -> None
 
 _READERS = {
     How.FILE: _read_files,
-    How.LISTING: _read_files,
+    How.LISTING: _read_listing,
     How.LOG: _read_logs,
     How.CGROUP: _read_cgroups,
     How.PROCESS: _read_processes,
 }
 
 
-def _read_complaints(collector: Collector, batch: _Batch, complaints: bytes) -> None:
+def _read_complaints(collector: Collector, batch: SpecList, complaints: bytes) -> None:
     """Record what the script could not read. Any complaint, such as a missing `find`, means that evidence was lost."""
     for line in _lines(complaints):
         if _HARMLESS.search(line) and not line.startswith("xargs"):

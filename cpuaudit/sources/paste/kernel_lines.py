@@ -13,7 +13,7 @@ from cpuaudit.sources import cgroup_tree, evidence, follow_up
 from cpuaudit.sources.evidence import TOP_CGROUP, How, Kind, Trait
 from cpuaudit.sources.paste.session import Block, Found
 
-SPECS = evidence.SAMPLE[1:]  # all but the state file, which is known by its content
+SPECS = evidence.SpecList(evidence.SAMPLE[1:])  # all but the state file, which is known by its content
 _NUMBERED_LINE = re.compile(r" *(/[\w./+@-]+):(\d{1,6}):(.*)")
 _TOP_CPUSET = re.compile(rf"{cgroup_tree.MOUNT}/(?:cpuset/)?cpuset\.")
 _CPUS = r"\d+(?:[,-]\d+)*"
@@ -32,7 +32,7 @@ def host_files(block: Block) -> Iterator[Found]:
         return  # these are a container's own /proc and /sys
     has_containers = bool(re.search("[0-9a-f]{64}", block.text))
     for number, path, text in _with_paths(block):
-        spec = evidence.spec_for(SPECS, path)
+        spec = SPECS.spec_for(path)
         folder = path.rpartition("/")[0]
         if spec is None or spec.shown in follow_up.NUMBERED or (spec.how is How.LISTING and text):
             continue
@@ -49,7 +49,7 @@ def settings_files(block: Block) -> Iterator[Found]:
         if match is None:
             continue
         path, part = match[1], match[3]
-        listed = evidence.spec_for(SPECS, path)
+        listed = SPECS.spec_for(path)
         for spec in [listed] if listed and listed.shown else [evidence.CONFIG, evidence.FLAGS]:
             if spec.shown in follow_up.NUMBERED and re.fullmatch(spec.shown, part):
                 yield Found([number], spec.kind, Item(path, part, int(match[2])), is_file_line=True)
@@ -85,7 +85,7 @@ def _with_paths(block: Block) -> Iterator[tuple[int, str, str]]:
     words = block.prompt.command.partition("|")[0].split()
     named = [_absolute(block, word.strip("'\"")) for word in words if "/" in word or _CPUSET_FILE.match(word)]
     only = named[0] if len(named) == 1 and {"cat", "grep", "egrep"} & set(words) and "*" not in named[0] else None
-    spec = evidence.spec_for(SPECS, only) if only else None
+    spec = SPECS.spec_for(only) if only else None
     only = only if spec and spec.kind.has(Trait.PASTED_BY_PATH) else None
     for number, line in block.numbered():
         if line.strip().startswith("/proc/irq/") and "_list:" not in line:
@@ -93,7 +93,7 @@ def _with_paths(block: Block) -> Iterator[tuple[int, str, str]]:
             continue
         if match := _GREP_LINE.fullmatch(line[:4000]):
             path = _absolute(block, match[1])
-            if evidence.spec_for(SPECS, path):
+            if SPECS.spec_for(path):
                 yield number, path, match[2].rstrip()
                 continue
         if only and line.strip() and not line.startswith("```"):
@@ -105,7 +105,7 @@ def _with_paths(block: Block) -> Iterator[tuple[int, str, str]]:
 def _absolute(block: Block, path: str) -> str:
     """A path on the host. It may have been typed in an unpacked bundle, or somewhere under the cgroups."""
     path = posixpath.normpath(posixpath.join(block.prompt.folder or "/", path))
-    if evidence.spec_for(SPECS, path):
+    if SPECS.spec_for(path):
         return path
     if top := re.search(r"/(?:sys/(?:fs|devices|bus)|proc|etc)/", path):
         return path[top.start() :]

@@ -34,7 +34,7 @@ def add_to(capture: Capture, lines: list[tuple[Kind, Item]]) -> None:
             capture.add(Kind.LOOSE_MASK, item)
     collector = Collector((*SPECS, *_MOVED.values()))
     for (kind, path), its_lines in files.items():
-        spec = evidence.spec_for(SPECS, path) or _MOVED[kind]
+        spec = SPECS.spec_for(path) or _MOVED[kind]
         if spec.how is How.LISTING:
             collector.add_kept(spec, path, "")
         else:
