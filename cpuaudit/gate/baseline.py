@@ -99,11 +99,7 @@ def compare_hosts(
     New findings fail. So do old ones that are in scope: running a pipeline again must not turn it green.
     """
     pairs, in_scope = [(each.host, each.now) for each in earlier], criteria.in_scope
-    baseline, hosts = _Baseline(earlier), {}
-    for host in after.hosts:
-        findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
-        hosts[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
-
+    hosts = _marked_hosts(after.hosts, _Baseline(earlier), in_scope)
     unproved, baseline_of = [], {}
     for old, now in pairs:
         shown = hosts[id(now)] if now else hosts.setdefault(id(old), _absent(old, after))
@@ -123,6 +119,15 @@ def compare_hosts(
         comparison=_comparison(name, pairs, after),
     )
     return decide(compared, criteria.policy)
+
+
+def _marked_hosts(hosts: list[Host], baseline: _Baseline, in_scope: InScope) -> dict[int, Host]:
+    """Return each host with its findings marked, by the `id` of the host as it was given."""
+    marked = {}
+    for host in hosts:
+        findings = [_marked(each, host, baseline, in_scope) for each in (*host.findings, *baseline.changes_on(host))]
+        marked[id(host)] = replace(host, findings=findings, rule_runs=baseline.with_change_rules(host))
+    return marked
 
 
 def _marked(finding: Finding, host: Host, baseline: _Baseline, in_scope: InScope) -> Finding:
@@ -165,7 +170,7 @@ def _without_silent_systems(hosts: list[Host], pairs: list[Pair]) -> list[Host]:
 
 
 def _comparison(name: str | None, pairs: list[Pair], after: Report) -> Comparison:
-    moves = list(differences.of_pools([old for old, _ in pairs], after.hosts))
+    moves = differences.of_pools([old for old, _ in pairs], after.hosts)
     changed = [*differences.of_hosts(pairs), *(difference for difference, _ in moves)]
     moved_on = {difference.subject: labels for difference, labels in moves}
     taken_at = min(filter(None, (old.taken_at for old, _ in pairs)), default=None)

@@ -8,7 +8,9 @@ from cpuaudit.gate.pairing import Pair
 from cpuaudit.model.comparison import Difference
 from cpuaudit.model.report import Host
 from cpuaudit.rules import host_settings
-from cpuaudit.text import in_natural_order
+from cpuaudit.text import in_natural_order, natural
+
+_Pools = dict[str, dict[str, list[str]]]
 
 
 def of_hosts(pairs: list[Pair]) -> Iterator[Difference]:
@@ -20,12 +22,20 @@ def of_hosts(pairs: list[Pair]) -> Iterator[Difference]:
                 yield Difference(old.label, what, was, now[what])
 
 
-def of_pools(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference, list[str]]]:
-    """Yield each container whose pools have changed, with the hosts on which it is in a new one."""
+def of_pools(before: list[Host], after: list[Host]) -> list[tuple[Difference, list[str]]]:
+    """Return each container whose pools have changed, with the hosts on which it is in a new one."""
     by_system = len({host.system for host in after}) > 1
-    old_pools, new_pools = _pools(before, by_system), _pools(after, by_system)
-    for subject in in_natural_order(old_pools.keys() & new_pools.keys()):
-        was_in, is_in = old_pools[subject], new_pools[subject]
+    systems: dict[str | None, tuple[list[Host], list[Host]]] = {}  # compared one by one, to save memory
+    for side, hosts in enumerate((before, after)):
+        for host in hosts:
+            systems.setdefault(host.system if by_system else None, ([], []))[side].append(host)
+    moves = (move for old, new in systems.values() for move in _moves(_pools(old, by_system), _pools(new, by_system)))
+    return sorted(moves, key=lambda move: natural(move[0].subject))
+
+
+def _moves(old_pools: _Pools, new_pools: _Pools) -> Iterator[tuple[Difference, list[str]]]:
+    for subject, was_in in old_pools.items():
+        is_in = new_pools.get(subject, was_in)
         if was_in.keys() != is_in.keys():
             hosts = (label for pool, labels in is_in.items() if pool not in was_in for label in labels)
             yield (
@@ -34,9 +44,9 @@ def of_pools(before: list[Host], after: list[Host]) -> Iterator[tuple[Difference
             )
 
 
-def _pools(hosts: list[Host], by_system: bool) -> dict[str, dict[str, list[str]]]:
+def _pools(hosts: list[Host], by_system: bool) -> _Pools:
     """Map each workload's container to the pools that it is in, and each pool to the hosts where it is."""
-    found: dict[str, dict[str, list[str]]] = {}
+    found: _Pools = {}
     for host in hosts:
         label = host.label
         for each in host.containers:

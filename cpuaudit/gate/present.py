@@ -17,7 +17,11 @@ class Present:
     """What the new scan has: its findings, and the workloads that run."""
 
     def __init__(self, hosts: list[Host]) -> None:
-        self._hosts, self._findings = hosts, FindingIndex(hosts)
+        self._hosts = hosts
+
+    @cached_property
+    def _findings(self) -> FindingIndex:
+        return FindingIndex(self._hosts)
 
     @cached_property
     def _containers(self) -> WorkloadIndex[tuple[str | None, bool]]:

@@ -10,6 +10,7 @@ from cpuaudit.parsers import workload
 
 T = TypeVar("T")
 Owned = Union[ContainerResult, Finding, Member]
+_Values = dict[Hashable, tuple[T, ...]]  # a fleet has a key for each container, and a set is four times as large
 
 
 class WorkloadIndex(Generic[T]):
@@ -20,41 +21,41 @@ class WorkloadIndex(Generic[T]):
     """
 
     def __init__(self) -> None:
-        self._by_owner: dict[Hashable, set[T]] = {}
-        self._by_guess: dict[Hashable, set[T]] = {}
-        self._for_guesses: dict[Hashable, set[T]] = {}  # the owners again, as a guess would look for them
-        self._for_owners: dict[Hashable, set[T]] = {}  # the guesses again, by name alone
+        self._by_owner: _Values[T] = {}
+        self._by_guess: _Values[T] = {}
+        self._for_guesses: _Values[T] = {}  # the owners again, as a guess would look for them
+        self._for_owners: _Values[T] = {}  # the guesses again, by name alone
 
     def add(self, scope: Hashable, owned: Owned, value: T) -> None:
-        place = (scope, owned.namespace)
+        name, owner = (owned.workload,), _owner(owned)
         if owned.workload_guessed:
-            self._by_guess.setdefault((place, _owner(owned)), set()).add(value)
-            self._for_owners.setdefault((place, owned.workload), set()).add(value)
+            entries = [(self._by_guess, owner), (self._for_owners, name)]
         else:
-            self._by_owner.setdefault((place, _owner(owned)), set()).add(value)
-            for key in (_shape(owned), owned.workload):
-                self._for_guesses.setdefault((place, key), set()).add(value)
+            entries = [(self._by_owner, owner), (self._for_guesses, _shape(owned)), (self._for_guesses, name)]
+        for values, workload_key in entries:
+            key = (scope, owned.namespace, *workload_key)
+            if value not in (known := values.get(key, ())):
+                values[key] = (*known, value)
 
     def find(self, scope: Hashable, owned: Owned) -> set[T]:
-        place, owner = (scope, owned.namespace), _owner(owned)
-        lookups: list[tuple[dict[Hashable, set[T]], Hashable]]
+        name, owner = (owned.workload,), _owner(owned)
         if owned.workload_guessed:
-            lookups = [(self._by_guess, owner), (self._for_guesses, owner), (self._for_guesses, owned.workload)]
+            lookups = [(self._by_guess, owner), (self._for_guesses, owner), (self._for_guesses, name)]
         else:
-            lookups = [(self._by_owner, owner), (self._by_guess, _shape(owned)), (self._for_owners, owned.workload)]
-        return {value for values, key in lookups for value in values.get((place, key), ())}
+            lookups = [(self._by_owner, owner), (self._by_guess, _shape(owned)), (self._for_owners, name)]
+        return {value for values, key in lookups for value in values.get((scope, owned.namespace, *key), ())}
 
     def find_namesake(self, scope: Hashable, owned: Owned) -> set[T]:
         """For a pod that has no owner, return the values of the workloads whose pods' names have the same shape."""
         if owned.workload_kind != "Pod":
             return set()
-        return self._for_guesses.get(((scope, owned.namespace), _shape(owned)), set())
+        return set(self._for_guesses.get((scope, owned.namespace, *_shape(owned)), ()))
 
 
-def _owner(owned: Owned) -> Hashable:
+def _owner(owned: Owned) -> tuple[str | None, ...]:
     return owned.workload, owned.workload_kind
 
 
-def _shape(owned: Owned) -> Hashable:
+def _shape(owned: Owned) -> tuple[str | None, ...]:
     """Return the owner that would have been guessed without the API."""
     return workload.from_name(owned.pod or "", None, None)[:2]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from cpuaudit.model.containers import PINNED_POOLS
 from cpuaudit.model.cpuset import NO_CPUS
 from cpuaudit.model.report import ContainerResult, Host
 from cpuaudit.rules.rule import SHOW_STATE, Placement, Shown, change_rule
 
+_placement = lru_cache(maxsize=1024)(Placement)  # a fleet's pods have few different ones, so they share them
+
 
 def placement_of(host: Host, pod: list[ContainerResult]) -> Placement:
     """Where a pod's running containers are."""
     running = _running(pod)
     pinned = frozenset(each.container for each in running if each.pool in PINNED_POOLS)
-    return Placement(pinned, any(map(host.is_on_platform, running)))
+    return _placement(pinned, any(map(host.is_on_platform, running)))
 
 
 def _running(pod: list[ContainerResult]) -> list[ContainerResult]:
