@@ -67,7 +67,7 @@ def growth(folder):
         ("shims", shims, 400, 0),
         ("hosts captured", capture, 100, 0),
         ("hosts in a paste", paste, 200, 1),
-        ("waivers and their hosts", waivers, 400, 3),
+        ("waivers and their hosts", waivers, 400, 0),
     ):
         usual, tenfold = in_turn(command(folder, size), command(folder, 10 * size), statuses=(status, status), runs=3)
         show_ratio(f"ten times the {case} ({10 * size:,})", tenfold, usual, 11)

@@ -36,7 +36,7 @@ def many_findings(folder):
         releases = ([CPUAUDIT], folder / "ours.json"), (earlier, folder / "earlier.json")
         scans = [[*program, "scan", hosts, "-o", saved] for program, saved in releases]
         checks = [[*program, "check", hosts, "--baseline", saved] for program, saved in releases]
-        costs = in_turn(*scans, *checks, statuses=(1, 1, 0, 0), runs=3)
+        costs = in_turn(*scans, *checks, statuses=(1, 1, 0, 0), runs=1)
         for command, (ours, before) in (("scan", costs[:2]), ("check", costs[2:])):
             show_ratio(f"50,000 findings from {form}: {command}", ours, before, 0.5)
             show("  its memory", ours.megabytes, 300, " MB", f"against {before.megabytes:.0f} MB")

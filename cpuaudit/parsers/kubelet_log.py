@@ -135,14 +135,13 @@ _PRINTED = re.compile(r".*?(?:cpuset=\S*|default:\S*(?: CPUsPerCore:\d+)?|\)(?=\
 def parse(line: str) -> Event | None:
     written = log_record.unwrapped(line)
     line = log_record.as_klog(written)
-    found = _ANY_KIND.search(line)
-    match = _KIND.match(line, found.start()) if found else None
+    match = _kind_in(line)
     if not match or not match.lastgroup or not log_record.is_kubelets(written):
         return None
     kind = EventKind[match.lastgroup]
     if kind is EventKind.REFUSED:
         return Event(kind, ContainerIdentity(), None, refusals.reason_in(line[log_record.message_start(line) :]), False)
-    if _OTHER_MANAGER.search(line):
+    if "memory" in line.lower() and _OTHER_MANAGER.search(line):
         return None
     rest = line[match.start() :]
     if kind == EventKind.LAYOUT:
@@ -178,9 +177,15 @@ def redact(line: str) -> str | None:
     return kept if parse(kept) == event else line[:start] + message
 
 
+@lru_cache(maxsize=16)  # `redact` asks again of the line that it has just parsed
+def _kind_in(line: str) -> re.Match[str] | None:
+    found = _ANY_KIND.search(line)
+    return _KIND.match(line, found.start()) if found else None
+
+
 def _opens_its_message(line: str) -> bool:
     """Return whether a record's words come first. Further in, they are part of something else, such as a pod's spec."""
-    start, found = log_record.message_start(line), _ANY_KIND.search(line)
+    start, found = log_record.message_start(line), _kind_in(line)
     return found is not None and bool(_OPENING.fullmatch(line[start : max(found.start(), start)]))
 
 
@@ -192,7 +197,7 @@ def _cpus(text: str) -> CpuSet | None:
 
 
 def _identity(message: str) -> ContainerIdentity:
-    pairs = _LISTED.findall(message) + _QUOTED.findall(message)
+    pairs = _LISTED.findall(message) + (_QUOTED.findall(message) if '="' in message else [])
     found = {_FIELD_NAMES.get(key.lower().replace(" ", "")): value.strip() for key, value in pairs}
     namespace, pod, uid = found.get("namespace"), found.get("pod"), found.get("pod_uid")
     if pod and (full := _FULL_POD_NAME.fullmatch(pod)):

@@ -17,7 +17,7 @@ _KLOG_TIME = re.compile(r"\b[IWEF](\d\d)(\d\d) ?(\d\d:\d\d:\d\d\.\d+)")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6})?")
 _HOST = re.compile(rf"{_CLOCK} ([A-Za-z0-9][\w.-]*) [\w./-]+(?:\[\d+\])?: ")
 # The program that syslog says wrote a line: NAME[PID], or a NAME after the time and the host, as in RFC 5424 too.
-_TAG = re.compile(rf"([^\s\[]+)\[(\d+)\]: |{_CLOCK} [\w.-]+ ([\w./()-]+)(?::| \S+ \S+ -) ")
+_TAG = re.compile(rf"(?<![^\s\[])([^\s\[]+)\[(\d+)\]: |{_CLOCK} [\w.-]+ ([\w./()-]+)(?::| \S+ \S+ -) ")
 _PROSE_AFTER_CLOCK = re.compile(rf"""{_CLOCK}(?:(?: +\S+){{5}}| [^{{]*["'=])""")
 _KUBELETS = r"kubelet(?:-wrapper)?|kubelite|kubenswrapper|hyperkube|k3s(?:-agent)?|rke2|k0s|microshift"
 _OWN_TAG = re.compile(rf"(?:{_KUBELETS})$")

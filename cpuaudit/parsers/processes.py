@@ -27,6 +27,7 @@ RUNTIMES = ("containerd", "crio", "dockerd")
 _PS_SCHED_ROW = re.compile(r"\s*(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})\s.*?\s0x([0-9a-f]+)\s+\S+\s+(\S+)\s*(.*)")
 _VERSION_1_CPUSET = re.compile(r"(?m)^\d+:[^:]*cpuset[^:]*:(.*)")
 _VERSION_2 = re.compile(r"(?m)^0::(.*)")
+_TREE_ROW = re.compile(r"(.*?(?:[├└]─|[|`]-))\s*(\S+)(\s.*)?")
 _UNIT = re.compile(r"(?m)/([^/\n]+\.(?:service|scope))(?=/|$)")
 _PER_CPU_NAME = re.compile(r"kworker/.*|[\w-]+/\d*|sugov:\d+")  # the kernel cuts a name at 15 characters
 _PARENT_MARK, _UNIT_MARK, _KERNEL_MARK, _OTHER_MASK_MARK = "#parent ", "#unit ", "#kernel", "#also-seen-on "
@@ -130,7 +131,7 @@ def redact_cgroup_tree(text: str) -> str:
     branch: list[tuple[int, str]] = []
     kept = []
     for line in text.split("\n"):
-        row = re.match(r"(.*?(?:[├└]─|[|`]-))\s*(\S+)(\s.*)?", line)
+        row = _TREE_ROW.match(line)
         if not row:
             continue
         while branch and branch[-1][0] >= len(row[1]):

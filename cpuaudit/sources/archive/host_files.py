@@ -34,6 +34,7 @@ BEFORE_SYSTEM_FOLDER = re.compile(f"(?=/(?:{'|'.join(SYSTEM_FOLDERS)})/)")
 _BEFORE_OWN_FOLDER = re.compile(f"(?=/(?:{'|'.join(OWN_FOLDERS)})/)")
 # Kubelet's flags can put these anywhere, and the flags may come later in the archive.
 _MOVABLE = re.compile(r"/cpu_manager_state$|(?:kube|rancher/).*\.(?:ya?ml|conf|json)$|\.env$|/etc/.*kubelet[\w-]*$")
+_CONTAINERS_LOG_FOLDER = re.compile(r".*/var/log/pods/[^/]+/[^/]+(?=/)")
 _MOST_MOVABLE_BYTES = 4 * limits.MIB
 _MOST_HELD_LOG_BYTES = 48 * limits.MIB
 
@@ -171,7 +172,7 @@ class HostFiles:
 
 def _locate(name: str) -> tuple[str, str, EvidenceSpec] | None:
     """Split a member's name into a host's root and a path on the evidence list."""
-    if container_folder := re.match(r".*/var/log/pods/[^/]+/[^/]+(?=/)", name):
+    if container_folder := _CONTAINERS_LOG_FOLDER.match(name):
         name = container_folder[0]  # only the folders of pods' logs matter
     for top in BEFORE_SYSTEM_FOLDER.finditer(name):
         prefix, path = name[: top.start()], name[top.start() :]
