@@ -56,6 +56,7 @@ class _Main(click.Group):
         """
         gc.set_threshold(50_000)  # a scan builds many small objects and frees almost none
         atexit.register(gc.freeze)  # nor is there a point in collecting them on the way out
+        sys.setswitchinterval(0.05)  # each thread that waits for the interpreter wakes this often, and a fleet has many
         try:
             return super().invoke(ctx)
         except click.UsageError as error:  # it quotes the argument that it did not expect

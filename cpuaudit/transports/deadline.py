@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 from cpuaudit.errors import AuditError
 
-_TICK = 0.1
+_TICK = 0.25
 
 
 class Deadline:

@@ -26,6 +26,7 @@ def exchange_keys(config: HostConfig, stream: Any, deadline: Deadline) -> parami
     transport = paramiko.Transport(stream)
     # The deadline is the only limit.
     transport.banner_timeout = transport.handshake_timeout = transport.auth_timeout = 86400
+    stream.settimeout(1)  # paramiko's thread would wake ten times a second, for each host of a fleet
     deadline.closes(partial(close, transport))
     host_keys.prefer_known_kinds(transport, config)
     # A new TCP connection needs a round trip for each doubling of what it sends, and the evidence packs tenfold.
