@@ -9,8 +9,7 @@ from __future__ import annotations
 import pickle
 import threading
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -18,14 +17,16 @@ from cpuaudit.errors import AuditError
 from cpuaudit.scanning.scheduler import Progress, cores, run_tasks
 from cpuaudit.sources.archive import files, hosts
 from cpuaudit.sources.archive.files import FileSource
-from cpuaudit.sources.archive.hosts import HostReader
+from cpuaudit.sources.archive.hosts import HostReader, Location
 from cpuaudit.sources.source import HostEvidence
+
+_PARTS_PER_CORE = 4  # few, since each part parses the listing and sends its nodes back
 
 
 class _Packed(NamedTuple):
     """The hosts that one reader gave. A whole bundle's are held at once, so they are compressed."""
 
-    reader_location: hosts.Location
+    location: Location
     data: bytes
     listings: files.Listings
 
@@ -55,16 +56,19 @@ class _ReadTask:
 
 def spread(
     sources: list[FileSource], at_once: int, progress: Progress, interrupted: threading.Event, *, may_split: bool
-) -> Iterator[FileSource]:
-    """Yield the sources, after reading any that has more than one core's share of the hosts."""
+) -> list[FileSource]:
+    """Return the sources to judge. Any that has more than one core's share of the hosts is read now."""
     share = max(sum(len(source.readers) for source in sources) / cores(), 1)
+    parts = []
     for source in sources:
         if len(source.readers) <= share:
-            yield source
+            parts.append(source)
             continue
         packed = run_tasks([_ReadTask(reader) for reader in source.readers], at_once, progress, interrupted)
+        if interrupted.is_set():
+            return sources
         listings = {bundle: listing for each in packed for bundle, listing in each.listings.items()}
-        readers = [HostReader(each.reader_location, partial(each.unpack, listings)) for each in packed]
-        size = max(len(readers) // (4 * cores()), 1) if may_split else len(readers)
-        for start in range(0, len(readers), size):
-            yield FileSource(source.target, readers[start : start + size], is_on_disk=True)
+        readers = [HostReader(each.location, partial(each.unpack, listings)) for each in packed]
+        size = max(len(readers) // (_PARTS_PER_CORE * cores()) if may_split else len(readers), 1)
+        parts += (replace(source, readers=readers[start : start + size]) for start in range(0, len(readers), size))
+    return parts

@@ -176,7 +176,10 @@ class Scanner(ExitStack):
             parts = large_bundles.spread(
                 sources, self.request.jobs, self.progress, self.interrupted, may_split=not keep_api
             )
-            tasks: list[Task[Outcome]] = [Job(auditor, part, is_cpu_bound=part.is_on_disk) for part in parts]
+            may_fork = not self.interrupted.is_set()  # a forked task would not notice that
+            tasks: list[Task[Outcome]] = [
+                Job(auditor, each, is_cpu_bound=each.is_on_disk and may_fork) for each in parts
+            ]
             tasks += (self._pod_jobs if self.request.debug_pods else self._live_jobs)(auditor, cluster)
             for system in self._systems():
                 tasks.append(SystemTask(system, self.request, self._ssh, auditor, resources, self.interrupted))
