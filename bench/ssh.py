@@ -1,5 +1,6 @@
 """Scans over SSH: near and distant hosts, subclouds behind a jump host, and what a scan costs the host."""
 
+import ctypes
 import os
 import statistics
 import subprocess
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from bench import inputs
 from bench.relay import distant
-from bench.timing import CPUAUDIT, earlier_release, in_turn, once, show_ratio
+from bench.timing import CPUAUDIT, RUNS, earlier_release, in_turn, once, show_ratio
 from tests.support.cloud import Cloud
 from tests.support.hosts import STATE
 from tests.support.sshd import Sshd
@@ -16,6 +17,7 @@ from tests.support.tools import eventually
 SCAN = [CPUAUDIT, "scan", "--no-api"]
 BY_HAND = f"'sudo cat {STATE}; zcat -f var/log/daemon.log* | grep -F cpumanager'"
 ROUND_TRIP_MS = 100
+_SET_CHILD_SUBREAPER = 36
 
 
 def _node(name, containers, threads, log_megabytes, rotations=0):
@@ -90,27 +92,32 @@ def distant_subclouds(folder):
 
 def host_cost(folder):
     """The CPU time of all that sshd starts for one scan, on hosts whose processes are real."""
+    ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1)  # sshd does not wait for them all
     for containers in (50, 250):
         described = inputs.with_logs(inputs.with_limits(inputs.host("controller-0", containers)), 10, 20)
         with Sshd() as sshd, inputs.real_processes(containers):
             root = sshd.add("node", inputs.without_processes(described), sshd.start())
             (root / "proc").symlink_to("/proc")
-            (listener,) = subprocess.check_output(["pgrep", "-f", f"{sshd.folder}/sshd_config"], text=True).split()
-            commands = [*SCAN, "node", *sshd.options], f"ssh -F {sshd.config} node {BY_HAND}"
-            ours, by_hand = (statistics.median(_cost_to(listener, each) for _ in range(5)) for each in commands)
+            # The processes are in no pod's cgroup, so the scan is incomplete. It must not read the host a second time.
+            scan = [*SCAN, "node", *sshd.options, "--timeout", 10]
+            ours = statistics.median(_cost_to(sshd, scan, 3) for _ in range(RUNS))
+            by_hand = statistics.median(_cost_to(sshd, _by_hand(sshd, ["node"]), 0) for _ in range(RUNS))
             print(
                 f"a scan of {containers} containers costs its host {ours:.2f} s of CPU; ssh and grep, {by_hand:.2f} s"
             )
 
 
-def _cost_to(listener, command):
-    """Run a command, and return the CPU time that the kernel then adds to that of sshd's ended children."""
+def _cost_to(sshd, command, status):
+    """Run a command, and return the CPU time of the processes that sshd started for it."""
+    (listener,) = subprocess.check_output(["pgrep", "-f", f"{sshd.folder}/sshd_config"], text=True).split()
 
-    def seconds():
-        eventually(lambda: not Path(f"/proc/{listener}/task/{listener}/children").read_text())
+    def of_ended_children():
         user, system = Path(f"/proc/{listener}/stat").read_text().rpartition(")")[2].split()[13:15]
         return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
-    before = seconds()
-    once(command, 0)
-    return seconds() - before
+    seconds = -of_ended_children()
+    once(command, status)
+    eventually(lambda: not sshd.leftovers() and not Path(f"/proc/{listener}/task/{listener}/children").read_text())
+    while (orphan := os.wait4(-1, os.WNOHANG))[0]:
+        seconds += orphan[2].ru_utime + orphan[2].ru_stime
+    return seconds + of_ended_children()
