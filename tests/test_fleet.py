@@ -4,6 +4,7 @@ import json
 import signal
 import socket
 import subprocess
+from itertools import accumulate
 
 import pexpect
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from tests.support.command import COMMAND, cpuaudit, scan
 from tests.support.hosts import healthy, misplaced
 from tests.support.sshd import public
-from tests.support.tools import eventually, free_port
+from tests.support.tools import eventually, free_port, need
 
 # Each profile puts a misbehaving grep in the scan's way, after some real output.
 BROKEN_GREP = "export PATH=$HOME/bin:$PATH"
@@ -128,3 +129,41 @@ def test_proxy_jump_checks_each_hops_key(sshd):
     sshd.add("worker", healthy(), port, settings=["ProxyJump controller"])
     assert "jump host outer: unknown host key" in scan("worker", *sshd.options).stderr
     assert scan("worker", *sshd.options, "--accept-new-host-keys").status == 0
+
+
+def waiting_for(sshd, others):
+    """A profile under which no host answers until that many are being read at once."""
+    (sshd.folder / "arrived").mkdir()
+    (sshd.folder / "arrived").chmod(0o777)
+    return f"""cd {sshd.folder}/arrived; touch "$USER"; until [ $(ls | wc -l) -ge {others} ]; do sleep 0.2; done; cd"""
+
+
+def test_relays_beyond_the_default_max_sessions_get_more_connections(sshd):
+    controller = sshd.add("controller", None, sshd.start("AllowTcpForwarding no"))
+    names = add_fleet(sshd, sshd.start("MaxStartups 100"), 20, healthy, profile=waiting_for(sshd, 20))
+    assert scan(*names, "-J", "controller", *sshd.options).status == 0
+    assert (sshd.logged(f"Accepted publickey for {controller.name} "), sshd.logged("no more sessions")) == (3, 0)
+    eventually(lambda: not sshd.leftovers())
+
+
+def test_a_password_that_may_be_for_one_time_is_not_sent_to_a_jump_host_again(sshd):
+    sshd.add("bastion", None, sshd.start("AllowTcpForwarding no"), settings=["IdentityFile /nonexistent"])
+    names = add_fleet(sshd, sshd.start("MaxStartups 100"), 14, healthy, profile=waiting_for(sshd, 10))
+    result = scan(*names, "-J", "bastion", *sshd.options, env={"CPUAUDIT_PASSWORD": sshd.password})
+    assert (result.status, sshd.logged(" password for ")) == (0, 1)
+
+
+def test_if_a_jump_host_takes_no_second_connection_the_relays_wait_their_turn(sshd):
+    tries = sshd.folder / "tries"
+    only_once = f"ProxyCommand sh -c 'echo >>{tries}; mkdir {sshd.folder}/used && exec {need('nc')} %h %p'"
+    sshd.add("controller", None, sshd.start("AllowTcpForwarding no"), settings=[only_once])
+    names = add_fleet(sshd, sshd.start("MaxStartups 100"), 14, healthy, profile=waiting_for(sshd, 10))
+    assert (scan(*names, "-J", "controller", *sshd.options).status, tries.read_text()) == (0, "\n\n")
+
+
+def test_proxy_commands_start_within_a_bastions_max_startups(sshd):
+    log = sshd.folder / "proxies"
+    proxy = f"ProxyCommand sh -c 'echo 1 >>{log}; sleep 0.5; echo -1 >>{log}; exec {need('nc')} %h %p'"
+    names = add_fleet(sshd, sshd.start("MaxStartups 100"), 20, healthy, settings=[proxy], profile=waiting_for(sshd, 20))
+    assert scan(*names, *sshd.options).status == 0
+    assert max(accumulate(map(int, log.read_text().split()))) < 10

@@ -10,6 +10,7 @@ from tests.support.cases import site
 from tests.support.cloud import NO_KEY, Cloud, install
 from tests.support.command import cpuaudit, scan
 from tests.support.hosts import Container, Host, healthy, misplaced
+from tests.support.tools import eventually
 
 SUBCLOUDS = ("--via", "central", "--subclouds")
 
@@ -49,6 +50,22 @@ def test_every_host_of_every_subcloud_is_audited(cloud, sshd):
     assert [host["name"] for host in result.json["hosts"] if any(f["fails"] for f in host["findings"])] == ["worker-0"]
     assert ["api" in host["witnesses"] for host in result.json["hosts"]] == [True, True, False, False]
     assert [sshd.logged(f"Accepted publickey for {each.name} ") for each in (central, north)] == [1, 1]
+
+
+def test_a_subclouds_listings_share_one_session(cloud, sshd):
+    cloud.add_central("north online\n")
+    north = cloud.add_system("north")
+    assert scan(*SUBCLOUDS, *sshd.options).status == 0
+    assert sshd.logged(f"Starting session: command for {north.name} ") == 2  # and one to read it as root
+
+
+def test_a_listing_that_hangs_does_not_cost_the_commands_after_it(cloud, sshd):
+    cloud.add_central("north online\n")
+    north = cloud.add_system("north", healthy(), misplaced("worker-0"))
+    install(north, "kubectl", "sleep 1000")
+    result = scan(*SUBCLOUDS, *sshd.options, "--no-api", "--timeout", 10)
+    assert statuses(result) == {"north/controller-0": "audited", "north/worker-0": "audited"}
+    eventually(lambda: not sshd.leftovers())
 
 
 def test_an_offline_subcloud_is_named_is_not_tried_and_does_not_fail(cloud, sshd, tmp_path):

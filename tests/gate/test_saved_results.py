@@ -1,10 +1,12 @@
 """Which host is which from one night to the next, and results that are merged or compared."""
 
 import json
+import re
 import shutil
 
 import pytest
 
+from cpuaudit.render import json_result
 from tests.support.bundles import STAMP, bundle, collected
 from tests.support.command import cpuaudit, scan
 from tests.support.hosts import Container, Host, healthy, misplaced
@@ -161,3 +163,21 @@ def test_the_result_of_a_check_is_the_next_baseline():
 def test_a_saved_result_is_not_mixed_with_a_scan(tmp_path, more):
     good = save("good", healthy())
     assert check(good, good, *more).status == 2 and not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: json.dumps(json.loads(text)).encode(),
+        lambda text: json.dumps(json.loads(text), indent=1).encode(),
+        lambda text: json.dumps(json.loads(text), indent=2, sort_keys=True).encode(),
+        lambda text: re.sub(r"(?m)^ *", "  ", json.dumps(json.loads(text), indent=1)).encode(),
+    ],
+    ids=["PowerShell", "Notepad", "one line", "indent 1", "jq -S", "every line indented alike"],
+)
+def test_a_result_loads_the_same_however_it_is_laid_out(tmp_path, resave):
+    saved = scan(write_sites("sites", "subcloud2")).stdout
+    (tmp_path / "saved.json").write_bytes(resave(saved))
+    assert json.loads(json_result.render(json_result.load(tmp_path / "saved.json"))) == json.loads(saved)

@@ -1,8 +1,13 @@
 """Which findings a waiver covers."""
 
+from fnmatch import fnmatchcase
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cpuaudit.model.report import WaiverResult
+from cpuaudit.model.waivers import WAIVER_KEYS, Waiver, WaiverIndex
 from tests.support.hosts import STATE, Container, Host, without
 
 HOST = Host(
@@ -71,3 +76,23 @@ def test_a_scan_does_not_call_the_gates_waiver_unused(judge):
     policy = "waivers: [{rule: lost-pinning, reason: a}, {rule: split-core, reason: b}]"
     (note,) = judge(HOST, policy=policy).unused_waivers
     assert note.endswith('it was for rule split-core, with the reason "b"')
+
+
+NAMES = st.lists(st.none() | st.text("ab[", max_size=3), min_size=1, max_size=2)
+KEYS = st.sampled_from(WAIVER_KEYS[:3])
+
+
+@given(
+    st.lists(st.dictionaries(KEYS, st.text("ab*?[]!", min_size=1, max_size=4)), max_size=6),
+    st.lists(st.dictionaries(KEYS, NAMES), max_size=3),
+)
+def test_the_index_finds_what_trying_every_waiver_finds(patterns, subjects):
+    def matches(waiver, subject):
+        return all(
+            any(fnmatchcase(name or "", waiver.patterns.get(key, "*")) for name in names)
+            for key, names in subject.items()
+        )
+
+    waivers = [Waiver(each, "known", None, f"line {number}") for number, each in enumerate(patterns)]
+    expected = [waiver for waiver in waivers if any(matches(waiver, subject) for subject in subjects)]
+    assert WaiverIndex(waivers).matching(subjects) == expected

@@ -8,6 +8,7 @@ import time
 import pexpect
 import pytest
 
+from tests.support.cloud import install
 from tests.support.command import COMMAND, cpuaudit, essence, problems, scan
 from tests.support.hosts import STATE, Container, Host, healthy, misplaced
 from tests.support.sshd import new_key, public
@@ -65,6 +66,20 @@ def test_without_root_what_is_readable_is_judged_and_it_is_partial(sshd, sudo):
         "partial",
     ) and "cpu_manager_state: permission denied" in result.stderr
     assert problems(scan("bad", *sshd.options).host) == FOUND
+
+
+@pytest.mark.parametrize(
+    ("sudo", "has_password", "status", "options"),
+    [("nopasswd", True, 0, "-n"), ("password", True, 0, "-n -S"), ("password", False, 3, "-n"), (None, False, 3, "-n")],
+)
+def test_sudo_takes_one_session_and_prompts_only_if_it_can_be_answered(sshd, sudo, has_password, status, options):
+    root = sshd.add("node", healthy(), sshd.start(), sudo=sudo, profile="export PATH=$HOME/bin:$PATH")
+    install(root, "sudo", f'printf "%s " "$1" >>$HOME/calls; exec {need("sudo")} "$@"')
+    (root / "calls").touch()
+    (root / "calls").chmod(0o666)
+    result = scan("node", *sshd.options, env={"CPUAUDIT_PASSWORD": sshd.password} if has_password else {})
+    assert (result.status, (root / "calls").read_text().split()) == (status, options.split())
+    assert sshd.logged("Starting session") == 1
 
 
 def test_password_login_and_a_wrong_password(sshd):

@@ -19,6 +19,7 @@ import tempfile
 import threading
 import warnings
 from contextlib import suppress
+from pathlib import Path
 
 _MOST_REQUEST_BYTES = 2**20
 _own = threading.local()  # a server runs one command at a time
@@ -46,7 +47,7 @@ def _server():
         with theirs:
             command = [sys.executable, "-m", __name__, str(theirs.fileno())]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}  # Python sets up its streams by their kind
-            _own.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], **pipes)
+            _own.process = subprocess.Popen(command, pass_fds=[theirs.fileno()], cwd=Path(__file__).parents[2], **pipes)
     return _own.server
 
 
