@@ -9,6 +9,7 @@ from itertools import accumulate
 import pexpect
 import pytest
 
+from tests.support.cloud import Cloud
 from tests.support.command import COMMAND, cpuaudit, scan
 from tests.support.hosts import healthy, misplaced
 from tests.support.sshd import public
@@ -167,3 +168,22 @@ def test_proxy_commands_start_within_a_bastions_max_startups(sshd):
     names = add_fleet(sshd, sshd.start("MaxStartups 100"), 20, healthy, settings=[proxy], profile=waiting_for(sshd, 20))
     assert scan(*names, *sshd.options).status == 0
     assert max(accumulate(map(int, log.read_text().split()))) < 10
+
+
+def test_a_second_connection_that_may_run_nothing_gets_no_targets(sshd):
+    seen = sshd.folder / "connections"
+    seen.touch()
+    seen.chmod(0o666)
+    # The first login lists the subclouds, so it is sure to be the first in the file.
+    one_login = f'echo "$SSH_CONNECTION" >>{seen}; [ "$(head -1 {seen})" = "$SSH_CONNECTION" ] || exit 254'
+    cloud = Cloud(sshd)
+    targets_port, cloud.port = cloud.port, sshd.start("AllowTcpForwarding no")
+    names = [f"subcloud{n}" for n in range(14)]
+    central = cloud.add_central("".join(f"{name} online\\n" for name in names))
+    (central / ".bashrc").write_text((central / ".bashrc").read_text() + one_login)
+    cloud.port, waiting = targets_port, waiting_for(sshd, 10)
+    for name in names:
+        profile = cloud.add_system(name) / ".bashrc"
+        profile.write_text(profile.read_text() + waiting)
+    assert scan("--via", "central", "--subclouds", *sshd.options).status == 0
+    assert len(set(seen.read_text().splitlines())) == 2

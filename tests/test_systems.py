@@ -59,6 +59,15 @@ def test_a_subclouds_listings_share_one_session(cloud, sshd):
     assert sshd.logged(f"Starting session: command for {north.name} ") == 2  # and one to read it as root
 
 
+@pytest.mark.parametrize(("answer", "status"), [("echo {}", "audited"), ("false", "partial")])
+def test_a_session_that_ends_while_the_password_is_awaited_is_replaced(sshd, inventory, answer, status):
+    root = sshd.add("north", healthy(), sshd.start(), sudo="password")
+    uid = re.search(rf"(?m)^{root.name}:x:(\d+)", (sshd.folder / "passwd").read_text())[1]
+    slow_person = f"pkill -KILL -x -u {uid} sh && sleep 3 && {answer.format(sshd.password)}"
+    result = scan(*inventory("north", password_command=slow_person), *sshd.options)
+    assert statuses(result)["north/controller-0"] == status
+
+
 def test_a_listing_that_hangs_does_not_cost_the_commands_after_it(cloud, sshd):
     cloud.add_central("north online\n")
     north = cloud.add_system("north", healthy(), misplaced("worker-0"))

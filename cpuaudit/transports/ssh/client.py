@@ -23,6 +23,7 @@ from cpuaudit.transports.ssh.head_start import HeadStart
 from cpuaudit.transports.ssh.jump import JumpHost
 from cpuaudit.transports.ssh.login import Credentials
 from cpuaudit.transports.ssh.password import Account
+from cpuaudit.transports.ssh.session import plain_shell
 from cpuaudit.transports.ssh.terminal import Terminal
 
 _MOST_HOPS = 8
@@ -115,9 +116,16 @@ class SshClient:
 
     def _open_jump(self, route: tuple[str, ...], depth: int) -> JumpHost | AuditError:
         try:
-            return JumpHost(partial(self._log_in_to_jump, route, depth))
+            return JumpHost(self._log_in_to_jump(route, depth), partial(self._connect_again, route, depth))
         except AuditError as error:
             return error if self._system else type(error)(f"jump host {route[-1]}: {error}")
+
+    def _connect_again(self, route: tuple[str, ...], depth: int) -> Connection:
+        """Log in to a jump host once more. A limit on logins may show only when a command is run, so try one."""
+        connection = self._log_in_to_jump(route, depth)
+        with Deadline(self._timeout, self._interrupted) as deadline:
+            plain_shell(connection, deadline).close()
+        return connection
 
     def _log_in_to_jump(self, route: tuple[str, ...], depth: int) -> Connection:
         address = Address.parse(route[-1])

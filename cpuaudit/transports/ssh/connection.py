@@ -22,7 +22,7 @@ class Connection:
         self.name, self.user, self.account = name, user, account
         self._transport = transport
         self._sessions: list[paramiko.Channel] = []
-        self._listing, self._queue = threading.Lock(), threading.Lock()
+        self._sessions_lock, self._turn = threading.Lock(), threading.Lock()
         self._has_refused = False
 
     @property
@@ -39,18 +39,18 @@ class Connection:
                 self._has_refused = True
         if channel is None:
             with deadline.paused():
-                self._queue.acquire()
+                self._turn.acquire()
             try:
                 channel = self._wait_for_session(deadline)
             finally:
-                self._queue.release()
+                self._turn.release()
         deadline.closes(channel.close)
         channel.exec_command(command)
         return channel
 
     def _open_session(self, deadline: Deadline) -> paramiko.Channel:
         channel = self._transport.open_session(timeout=deadline.remaining)
-        with self._listing:
+        with self._sessions_lock:
             self._sessions = [each for each in self._sessions if not each.closed] + [channel]
         return channel
 

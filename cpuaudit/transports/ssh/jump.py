@@ -11,7 +11,7 @@ import paramiko
 
 from cpuaudit.errors import AuditError, Unreachable
 from cpuaudit.transports.deadline import Deadline
-from cpuaudit.transports.ssh.connection import Connection
+from cpuaudit.transports.ssh.connection import LOST, Connection
 
 _CONNECT_FAILED = 2  # RFC 4254: forwarding is allowed, but the far end did not answer
 _RELAYS_PER_CONNECTION = 9  # of sshd's default of 10 sessions, which leaves one for commands
@@ -25,8 +25,8 @@ class JumpHost:
     gets more connections. They are opened one at a time, which keeps within the host's MaxStartups.
     """
 
-    def __init__(self, log_in: Callable[[], Connection]) -> None:
-        self.connection, self._log_in = log_in(), log_in
+    def __init__(self, connection: Connection, connect_again: Callable[[], Connection]) -> None:
+        self.connection, self._connect_again = connection, connect_again
         self._forwards = self._takes_more_logins = True
         self._relays = {self.connection: 0}  # how many each connection carries, or is about to
         self._counting, self._logging_in = threading.Lock(), threading.Lock()
@@ -79,8 +79,8 @@ class JumpHost:
         if self._relays[best] < _RELAYS_PER_CONNECTION or len(self._relays) >= _MOST_CONNECTIONS or not may_log_in:
             return best
         try:
-            another = self._log_in()
-        except AuditError:
+            another = self._connect_again()
+        except (AuditError, *LOST):
             self._takes_more_logins = False  # the relays will wait for their turns instead
             return best
         self._relays[another] = 0

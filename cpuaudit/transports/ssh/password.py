@@ -34,6 +34,7 @@ class Password:
         self._problem: str | None = None
         self._rejected_by: dict[str, str] = {}  # the account, by system
         self._accepted: set[tuple[str, str]] = set()  # by system and purpose
+        self._times_accepted = 0
         self._first_trial = threading.Lock()
         self._trials: dict[str, threading.Lock] = {}
 
@@ -60,6 +61,7 @@ class Password:
             if self._secret is None or self.is_refused_for(system):
                 return None
             if attempt(self._secret):
+                self._times_accepted += 1
                 self._accepted.add((system, purpose))
                 return True
             self._rejected_by[system] = who
@@ -71,7 +73,7 @@ class Password:
 
     def may_be_one_time(self, system: str) -> bool:
         """Return whether a system's login took this password, and nothing has shown that it works a second time."""
-        return self._accepted == {(system, "login")}
+        return (system, "login") in self._accepted and self._times_accepted == 1
 
     def why_not_sent(self, system: str) -> str:
         if system in self._rejected_by:

@@ -38,6 +38,10 @@ class RemoteShell:
         channel.in_buffer.set_event(self._has_input)
         channel.in_stderr_buffer.set_event(self._has_input)
 
+    @property
+    def is_closing(self) -> bool:
+        return bool(self._channel.closed or self._channel.eof_received)
+
     def limit_to(self, deadline: Deadline) -> None:
         """Put it under a new time limit, after the last one was met."""
         self._deadline = deadline
@@ -159,8 +163,13 @@ def _by_password(connection: Connection, deadline: Deadline, starter: _Starter, 
     prompt = f"{starter.mark}-password"
 
     def attempt(secret: str) -> bool:
-        shell.stderr.clear()
-        shell.send(f"exec sudo -S -p {prompt} {starter.shell_command}\n")
+        nonlocal shell
+        command = f"exec sudo -S -p {prompt} {starter.shell_command}"
+        if shell.is_closing:  # sshd may close an idle session while a person types the password
+            shell = starter.start(command)
+        else:
+            shell.stderr.clear()
+            shell.send(f"{command}\n")
 
         def prompts() -> int:
             return shell.stderr.count(prompt.encode())
@@ -176,18 +185,20 @@ def _by_password(connection: Connection, deadline: Deadline, starter: _Starter, 
     password, system = connection.account
     who = f"{connection.user}@{connection.name}"
     accepted = password.use("sudo", system, who, deadline, attempt)
-    if accepted is None:
-        shell.send(_PROLOGUE)
-        reason = f"sudo needs a password, and {password.why_not_sent(system)}"
-        return Session(shell, reason, password.is_refused_for(system))
     if accepted and starter.settle(shell):
         return Session(shell)
-    shell.close()
-    if accepted:
+    if accepted is None:
+        reason = f"sudo needs a password, and {password.why_not_sent(system)}"
+    elif accepted:
         reason = f"sudo did not work: {_complaint(shell)}"
     else:
         reason = f"sudo rejected the password for {who}; check {password.source}"
-    return Session(plain_shell(connection, deadline), reason, not accepted and password.is_refused_for(system))
+    if accepted is None and not shell.is_closing:
+        shell.send(_PROLOGUE)
+    else:
+        shell.close()
+        shell = plain_shell(connection, deadline)
+    return Session(shell, reason, not accepted and password.is_refused_for(system))
 
 
 def _says_expired(shell: RemoteShell) -> bool:
