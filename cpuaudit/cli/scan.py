@@ -34,7 +34,7 @@ def command(
 
     request = options.request(**given)
     output = Output(format_name, paths, (*request.input_files, history))
-    head_start = targets.head_start(request)
+    head_start = targets.start_connecting(request)
 
     from cpuaudit.cli.progress import TerminalProgress
     from cpuaudit.scanning.parts import in_namespaces

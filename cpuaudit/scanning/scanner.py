@@ -16,7 +16,7 @@ from cpuaudit.model.report import Report
 from cpuaudit.parsers.kube import ApiNode, Cluster
 from cpuaudit.parsers.kube import parse as parse_cluster
 from cpuaudit.rules.verdict import conclude
-from cpuaudit.scanning import case, large_bundles, readings, targets
+from cpuaudit.scanning import bundle_parts, case, readings, targets
 from cpuaudit.scanning.controller import Controller
 from cpuaudit.scanning.passes import Auditor, Inspect, Job, Outcome, Survey
 from cpuaudit.scanning.request import Request
@@ -172,8 +172,7 @@ class Scanner(ExitStack):
             sources = list(files.file_sources(self._targets.paths, cleanup))
             if self.request.demo:
                 sources.append(files.demo_source())
-            # Hosts that keep their API data must come back from one process, to be seen to share it.
-            parts = large_bundles.spread(
+            parts = bundle_parts.spread(
                 sources, self.request.jobs, self.progress, self.interrupted, may_split=not keep_api
             )
             may_fork = not self.interrupted.is_set()  # a forked task would not notice that

@@ -48,10 +48,11 @@ def classify(request: Request) -> Targets:
     return found
 
 
-def head_start(request: Request) -> HeadStart | None:
+def start_connecting(request: Request) -> HeadStart | None:
     """Start to connect, if a run is of one host that is reached directly. A fleet would hardly notice the gain."""
     is_direct = not (request.ssh.via or request.ssh.jump or request.debug_pods)
-    if len(request.targets) != 1 or request.names_more_than_targets or not is_direct:
+    reads_api_first = request.kube_json or request.kubeconfig or request.context  # which may fail, or take long
+    if len(request.targets) != 1 or request.names_more_than_targets or reads_api_first or not is_direct:
         return None
     address = next(iter(classify(request).addresses.values()), None)
     if address is None:
@@ -63,7 +64,7 @@ def head_start(request: Request) -> HeadStart | None:
 
 
 def _is_pod_listing(path: str) -> bool:
-    from cpuaudit.sources.archive import streams  # which `head_start` should not wait for
+    from cpuaudit.sources.archive import streams  # which `start_connecting` should not wait for
 
     with suppress(OSError):
         if os.path.isfile(path):

@@ -28,6 +28,12 @@ def test_wrong_usage_connects_to_nothing(sshd, mistake):
     assert (cpuaudit("scan", "node", *sshd.options, *mistake.split()).status, connections(sshd)) == (2, 0)
 
 
+def test_an_api_that_cannot_be_read_connects_to_nothing(sshd):
+    sshd.add("node", healthy(), sshd.start())
+    eventually(lambda: connections(sshd) == 0)
+    assert (cpuaudit("scan", "node", *sshd.options, "--kube-json", "absent.json").status, connections(sshd)) == (3, 0)
+
+
 def test_one_that_the_host_has_closed_is_not_used(sshd):
     sshd.add("node", healthy(), sshd.start("LoginGraceTime 5"))
     head_start = HeadStart(Address.parse("node"), SshOptions(config=str(sshd.config)), 60)

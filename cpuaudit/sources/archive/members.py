@@ -78,7 +78,7 @@ class _SliceReader(io.RawIOBase):
 
 
 class Budget:
-    """What one target's archives have used of the limits, however they are nested."""
+    """What one target's archives have used of the limits, however they are nested. Each process counts for itself."""
 
     def __init__(self, target: str) -> None:
         self._target, self._lock = target, threading.Lock()

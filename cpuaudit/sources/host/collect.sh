@@ -1,6 +1,6 @@
 # What a scan runs on a host. It only reads. The evidence list is appended, as calls of these functions.
-# Paths are relative to the host's root. Output is `+PATH` for each path that is looked for, then `-PATH` if it is
-# absent or `?PATH` if it is not a regular file, and grep's own lines. Denials show on standard error.
+# Paths are relative to the host's root. Output is `+PATH` for each file, and grep's own lines. `announce` then
+# takes a path back with `-PATH` if it is absent, or `?PATH` if it is not a regular file. Denials show on standard error.
 # Starting a process costs more than reading a hundred files, and each printf is a packet, so there are few of either.
 export LC_ALL=C
 

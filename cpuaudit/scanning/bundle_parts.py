@@ -1,7 +1,7 @@
-"""Spreads a large bundle over every core.
+"""Spreads a bundle over every core, where it is too much of a run to be left to one.
 
 A bundle is otherwise one task, since its hosts share a pod listing that is known only once all have been read.
-So a large one is read first, a host to a task, and is then judged in a few parts.
+So it is read first, a host to a task, and is then judged in a few parts.
 """
 
 from __future__ import annotations
@@ -57,7 +57,10 @@ class _ReadTask:
 def spread(
     sources: list[FileSource], at_once: int, progress: Progress, interrupted: threading.Event, *, may_split: bool
 ) -> list[FileSource]:
-    """Return the sources to judge. Any that has more than one core's share of the hosts is read now."""
+    """Return the sources to judge. Any that has more than one core's share of the hosts is read now.
+
+    Without `may_split`, a bundle is judged in one process, so that its hosts come back with one Cluster object.
+    """
     share = max(sum(len(source.readers) for source in sources) / cores(), 1)
     parts = []
     for source in sources:

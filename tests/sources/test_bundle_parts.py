@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from cpuaudit.errors import AuditError
-from cpuaudit.scanning import large_bundles
+from cpuaudit.scanning import bundle_parts
 from cpuaudit.scanning.scheduler import Progress
 from cpuaudit.sources.archive.files import FileSource
 from cpuaudit.sources.archive.hosts import HostReader, Location, unread
@@ -50,17 +50,17 @@ def test_a_host_that_cannot_be_read_costs_no_other(monkeypatch):
     def refused():
         raise AuditError("it is damaged")
 
-    monkeypatch.setattr(large_bundles, "cores", lambda: 2)
+    monkeypatch.setattr(bundle_parts, "cores", lambda: 2)
     source = source_of(refused, lambda: 1 / 0, lambda: [unread(Location("bundle"), "it was read")])
-    (part,) = large_bundles.spread([source], 2, Progress(), threading.Event(), may_split=False)
+    (part,) = bundle_parts.spread([source], 2, Progress(), threading.Event(), may_split=False)
     with part.open() as hosts:
         reasons = [host.capture.missing[0].reason.partition(",")[0] for host in hosts]
     assert reasons == ["it is damaged", "internal error", "it was read"]
 
 
 def test_after_ctrl_c_nothing_more_is_read(monkeypatch):
-    monkeypatch.setattr(large_bundles, "cores", lambda: 4)
+    monkeypatch.setattr(bundle_parts, "cores", lambda: 4)
     interrupted, later = threading.Event(), []
     sources = [source_of(interrupted.set, list), source_of(lambda: later.append("read"), list)]
-    parts = list(large_bundles.spread(sources, 1, Progress(), interrupted, may_split=True))
+    parts = list(bundle_parts.spread(sources, 1, Progress(), interrupted, may_split=True))
     assert (parts, later) == (sources, [])
