@@ -11,11 +11,9 @@ from playwright.sync_api import sync_playwright
 
 import cpuaudit
 from bench import growth, history, inputs, plugin, scale, ssh
-from bench.timing import CPUAUDIT, in_turn, show, show_ratio
+from bench.timing import CPUAUDIT, SCAN, in_turn, show, show_ratio
 from cpuaudit.render import render
 from tests.support.tools import FIXTURES, need
-
-SCAN = [CPUAUDIT, "scan", "--no-api"]
 
 
 def start_up(folder):

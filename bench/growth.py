@@ -1,17 +1,12 @@
 """Paths that could be quadratic, each at two sizes, and input that is only there to be refused."""
 
 import json
-import sys
-from pathlib import Path
 
 import yaml
 
-from bench.timing import in_turn, show, show_ratio
+from bench.timing import CPUAUDIT, SCAN, in_turn, show, show_ratio
 from tests.support import bundles
 from tests.support.hosts import STATE, Container, Host, healthy, misplaced
-
-CPUAUDIT = Path(sys.executable).with_name("cpuaudit")
-SCAN = [CPUAUDIT, "scan", "--no-api"]
 
 
 def overlap(folder, entries):

@@ -8,13 +8,12 @@ from pathlib import Path
 
 from bench import inputs
 from bench.relay import distant
-from bench.timing import CPUAUDIT, RUNS, earlier_release, in_turn, once, show_ratio
+from bench.timing import CPUAUDIT, RUNS, SCAN, earlier_release, in_turn, once, show_ratio
 from tests.support.cloud import Cloud
 from tests.support.hosts import STATE
 from tests.support.sshd import Sshd
 from tests.support.tools import eventually
 
-SCAN = [CPUAUDIT, "scan", "--no-api"]
 BY_HAND = f"'sudo cat {STATE}; zcat -f var/log/daemon.log* | grep -F cpumanager'"
 ROUND_TRIP_MS = 100
 _SET_CHILD_SUBREAPER = 36

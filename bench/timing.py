@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 CPUAUDIT = Path(sys.executable).with_name("cpuaudit")
+SCAN = [CPUAUDIT, "scan", "--no-api"]
 RUNS = 5
 EARLIER = "6004ce9"  # the release that some targets are measured against
 # A child's peak memory starts from its parent's, so a small process does the forking.

@@ -116,7 +116,8 @@ class Kind(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and every item is filed under its kind
 
     def has(self, trait: Trait) -> bool:
-        return bool(trait._value_ & self._traits._value_)  # Flag's own `in` is slow, and every file asks
+        # This is `trait in self._traits`, which is slow, and every file asks.
+        return trait._value_ & self._traits._value_ == trait._value_
 
 
 TOP_CGROUP = "top"  # in place of the PID of a loose mask that was read at the top of the cgroups

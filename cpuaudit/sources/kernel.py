@@ -15,7 +15,7 @@ from cpuaudit.parsers import cgroups, kubelet_config, processes
 MASK_KEY = "Cpus_allowed_list"
 STATUS_KEYS = f"^(Name|PPid|{MASK_KEY}):"
 KUBELET_NAMES = "|".join(every_distribution("processes").split())
-_KUBELET = re.compile(KUBELET_NAMES)
+KUBELET_NAME = re.compile(KUBELET_NAMES)
 _STATUS_LINE = re.compile(STATUS_KEYS + r"[ \t]*(.*)", re.MULTILINE)
 
 
@@ -99,7 +99,7 @@ class ProcessTable:
 
         A kubelet inside a pod, as kind and vcluster run, is not the host's.
         """
-        return bool(_KUBELET.fullmatch(self._processes[pid].name)) and not self.in_container(pid)
+        return bool(KUBELET_NAME.fullmatch(self._processes[pid].name)) and not self.in_container(pid)
 
     def items(self) -> Iterator[Item]:
         yield from self._summaries

@@ -15,9 +15,7 @@ from cpuaudit.parsers.cgroups import place_of
 from cpuaudit.sources.collector import NEEDS_ROOT, Collector
 from cpuaudit.sources.evidence import EvidenceSpec
 from cpuaudit.sources.host.folder import Folder
-from cpuaudit.sources.kernel import KUBELET_NAMES
-
-_KUBELET = re.compile(KUBELET_NAMES)
+from cpuaudit.sources.kernel import KUBELET_NAME
 
 
 @dataclass
@@ -70,7 +68,7 @@ class LiveProcesses:
                 if item := self._item_of(pid, entry.path, known):
                     place = place_of(known.cgroup)
                     table.add_summary(item, place.container_id if place else None)
-                if _KUBELET.fullmatch(known.name) and "kubepods" not in known.cgroup:
+                if KUBELET_NAME.fullmatch(known.name) and "kubepods" not in known.cgroup:
                     table.add_file(f"/proc/{pid}/status", f"Name:\t{known.name}")
                     table.add_file(f"/proc/{pid}/cmdline", self._folder.read_small(f"/proc/{pid}/cmdline"))
         self._known = seen
